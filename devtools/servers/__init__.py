@@ -1,0 +1,1 @@
+"""Real servers on loopback, one module each. Use any of them as a context manager."""
