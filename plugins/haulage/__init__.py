@@ -1,0 +1,1 @@
+"""Move very large tables between databases, and prove that they arrived."""

@@ -1,0 +1,1 @@
+"""Rows in flight: their logical types, and conversions that are exact or say why not."""

@@ -1,0 +1,86 @@
+"""The comparison that stores share: encoded rows against the target's rows, as two frames."""
+
+import polars as pl
+
+from haulage.data.json_text import joined_arrays, meaning
+from haulage.data.native import to_native
+from haulage.data.schema import Column, Kind, Schema
+from haulage.stores.protocol import Difference, Shape
+
+_HELD = "__haulage_held_"
+_FOUND = "__haulage_found"
+
+
+def compare_frames(ours: pl.DataFrame, theirs: pl.DataFrame, schema: Schema, shape: Shape) -> Difference:
+    """`theirs` has the schema's columns, and maybe other keys too.
+
+    Changed rows hold what to write: our values, merged with the target's by each field's rule.
+    """
+    nothing = ours.clear().with_columns(pl.lit(None, pl.String).alias(Difference.FIELD))
+    if theirs.is_empty():
+        return Difference(ours, nothing)
+    key, fields = list(schema.key), [column for column in schema if column.name not in schema.key]
+    held = theirs.select(
+        *(theirs[name] for name in key), *(theirs[c.name].alias(_HELD + c.name) for c in fields)
+    )
+    if ours.height == held.height and all(ours[name].equals(held[name]) for name in key):
+        both, missing = ours.hstack(held.drop(key)), ours.clear()
+    else:
+        joined = ours.join(held.with_columns(pl.lit(True).alias(_FOUND)), key, "left", maintain_order="left")
+        both, missing = joined.filter(joined[_FOUND]), ours.filter(joined[_FOUND].is_null())
+
+    differing = []
+    for column in fields:
+        rule, old = shape.rule(column.name), both[_HELD + column.name]
+        if rule not in ("replace", "touch"):
+            both = both.with_columns(_merged(both[column.name], old, column, rule).alias(column.name))
+        if rule not in ("keep", "touch") and (differs := _differs(both[column.name], old, column)).any():
+            differing.append(pl.when(differs).then(pl.lit(column.name)))
+    if not differing:
+        return Difference(missing, nothing)
+    changed = both.select(
+        *(both[name] for name in ours.columns), pl.coalesce(differing).alias(Difference.FIELD)
+    )
+    return Difference(missing, changed.filter(changed[Difference.FIELD].is_not_null()))
+
+
+def _differs(new: pl.Series, old: pl.Series, column: Column) -> pl.Series:
+    differs = new.ne_missing(old)
+    if column.kind is Kind.FLOAT and (zero := ~differs & (new == 0)).any():
+        differs |= (zero & (1 / new != 1 / old)).fill_null(False)
+    if column.kind is Kind.JSON and len(at := (differs & new.is_not_null() & old.is_not_null()).arg_true()):
+        pairs = zip(new.gather(at), old.gather(at), strict=True)
+        differs = differs.scatter(at, [meaning(one) != meaning(other) for one, other in pairs])
+    return differs
+
+
+def _merged(new: pl.Series, old: pl.Series, column: Column, rule: str) -> pl.Series:
+    if rule == "keep":
+        return old
+    if rule == "union":
+        return _union(new, old)
+    new_rank, old_rank = rank(new, column), rank(old, column)
+    better = (new_rank < old_rank) if rule == "min" else (new_rank > old_rank)
+    return new.zip_with(better.fill_null(old.is_null()), old)
+
+
+def rank(values: pl.Series, column: Column) -> pl.Series:
+    """Values that sort as the column's do."""
+    if column.kind is Kind.TIME:
+        return to_native(values, column, lossy=True).values
+    if column.kind is not Kind.DECIMAL:
+        return values
+    # Digits padded to one width sort as numbers; a negative number's are complemented.
+    whole, fraction = values.str.strip_prefix("-").str.split_exact(".", 1).struct.unnest()
+    digits = whole.str.zfill(80) + fraction.fill_null("").str.pad_end(80, "0")
+    complemented = digits.str.replace_many(list("0123456789"), list("9876543210"))
+    return ("-" + complemented).zip_with(values.str.starts_with("-").fill_null(False), digits)
+
+
+def _union(new: pl.Series, old: pl.Series) -> pl.Series:
+    """JSON arrays with the target's elements first, then those of ours that it lacks."""
+    at = (new.ne_missing(old) & old.is_not_null()).arg_true()
+    pairs = zip(new.gather(at), old.gather(at), strict=True)
+    return new.clone().scatter(
+        at, pl.Series([joined_arrays(theirs, ours) for ours, theirs in pairs], dtype=pl.String)
+    )
