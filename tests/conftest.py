@@ -8,7 +8,12 @@ os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "false"
 # No test may look for cloud credentials.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
-pytest_plugins = ["tests.support.servers", "tests.support.databases", "tests.support.command"]
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.databases",
+    "tests.support.command",
+    "tests.support.airflow",
+]
 
 
 def pytest_unconfigure():

@@ -13,10 +13,19 @@ def issue_certificates(folder: Path) -> Path:
     def issue(name: str, *options: str) -> None:
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", f"{name}.key"]
         subject = ["-subj", f"/CN=Haulage test {name}", "-out", f"{name}.pem"]
-        command: list[str | Path] = [BIN / "openssl", "req", "-x509", *key, *subject, *options]
+        command: list[str | Path] = [
+            BIN / "openssl",
+            "req",
+            "-x509",
+            "-config",
+            "/dev/null",
+            *key,
+            *subject,
+            *options,
+        ]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-    issue("ca")
+    issue("ca", "-addext", "basicConstraints=critical,CA:TRUE", "-addext", "keyUsage=keyCertSign")
     issue(
         "server",
         *("-CA", "ca.pem", "-CAkey", "ca.key"),

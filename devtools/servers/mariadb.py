@@ -12,7 +12,7 @@ from devtools.servers.mysql import MySQL
 HOME = DEV / "mariadb"
 PACKAGES = [
     *("mariadb-server-core", "mariadb-server", "mariadb-client-core"),
-    *("liburing2", "libpmem1", "libndctl6", "libdaxctl1", "libkmod2", "libnuma1"),
+    *("libaio1", "liburing2", "libpmem1", "libndctl6", "libdaxctl1", "libkmod2", "libnuma1"),
 ]
 
 
