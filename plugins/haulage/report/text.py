@@ -4,21 +4,29 @@ from collections.abc import Iterable, Sequence
 
 from haulage.engine.records import Finding, Plan, TablePlan, Task
 from haulage.engine.verdict import Report, TableReport
-from haulage.report.wording import ACTIONS, counted, duration, number, sample_keys, tally_headings
+from haulage.report.wording import (
+    ACTIONS,
+    all_notes,
+    counted,
+    duration,
+    number,
+    run_kind,
+    sample_keys,
+    shown_tallies,
+)
 
 _LISTED = 20
 """The most partitions that are named. The JSON report has them all."""
 
 
 def report_text(report: Report) -> str:
-    kind = f"{'incremental ' if report.incremental else ''}{ACTIONS[report.action]}"
+    kind = run_kind(report)
     pace = f", {number(report.source_rows / report.seconds)} rows/s" if report.seconds else ""
     unfinished = [
         f"{partition.step} {partition.index} ({partition.label}): {partition.state}"
         for partition in report.partitions
         if partition.state != "done"
     ]
-    notes = [*report.notes, *(note for table in report.tables for note in table.notes)]
     return _paragraphs(
         [f"{report.job}: {kind} of {counted(report.source_rows, 'row')} in {duration(report.seconds)}{pace}"],
         _counts(report),
@@ -26,7 +34,7 @@ def report_text(report: Report) -> str:
         _section("Differences", _findings(report.tables, "differences")),
         _section("Partitions to look at", _shortened(unfinished)),
         _section("Problems", report.problems),
-        _section("Notes", dict.fromkeys(notes)),
+        _section("Notes", all_notes(report)),
         [
             *([f"Rejected rows are listed in {report.rejects_folder}"] if report.rejects_folder else []),
             *([f"Messages left in the queue: {report.backlog:,}"] if report.backlog is not None else []),
@@ -61,13 +69,7 @@ def _task_lines(tasks: Sequence[Task]) -> list[str]:
 
 def _counts(report: Report) -> list[str]:
     targets = [(table, target) for table in report.tables for target in table.targets]
-    tallies = {
-        name: heading
-        for name, heading in tally_headings(report.action).items()
-        if name in ("inserted", "updated", "unchanged") or getattr(report, name)
-    }
-    if any(target.stray for _, target in targets):
-        tallies["stray"] = "stray"
+    tallies = shown_tallies(report)
     rows = [
         [
             _printable(table.name),

@@ -1,6 +1,7 @@
 """The words and number formats that the text and the page share."""
 
 from haulage.engine.records import Action, Finding, Tally
+from haulage.engine.verdict import Report
 
 ACTIONS: dict[Action, str] = {"sync": "sync", "dry_run": "dry run", "verify": "verify"}
 
@@ -11,9 +12,22 @@ _TALLY_HEADINGS: dict[Action, dict[str, str]] = {
 }
 
 
-def tally_headings(action: Action) -> dict[str, str]:
-    """The heading of each of a tally's counts. Only a sync has written what it counts."""
-    return {name: _TALLY_HEADINGS[action].get(name, name) for name in Tally.model_fields}
+def run_kind(report: Report) -> str:
+    return f"{'incremental ' if report.incremental else ''}{ACTIONS[report.action]}"
+
+
+def shown_tallies(report: Report) -> dict[str, str]:
+    """The counts of a target that are worth a column, with headings. Only a sync wrote what it counts."""
+    targets = [target for table in report.tables for target in table.targets]
+    return {
+        name: _TALLY_HEADINGS[report.action].get(name, name)
+        for name in (*Tally.model_fields, "stray")
+        if name in ("inserted", "updated", "unchanged") or any(getattr(target, name) for target in targets)
+    }
+
+
+def all_notes(report: Report) -> list[str]:
+    return list(dict.fromkeys([*report.notes, *(note for table in report.tables for note in table.notes)]))
 
 
 def number(count: float | None) -> str:
