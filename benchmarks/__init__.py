@@ -1,0 +1,1 @@
+"""Haulage timed beside hand-written scripts and other tools. Run it with `./dev bench`."""

@@ -1,0 +1,1 @@
+"""Generated data. The same row count always gives the same rows."""
