@@ -23,6 +23,10 @@ class Span(BaseModel):
     label: str = ""
     rows: int = 0
     """An estimate, for progress."""
+    stamp: str = ""
+    """What a file was like when the run was planned."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """In the first range of a source with no schema of its own: the names and types that the plan found."""
 
     def between(self, after: Key | None, upto: Key | None) -> "Span":
         return Span(after=after, upto=upto, part=self.part)

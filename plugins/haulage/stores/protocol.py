@@ -5,7 +5,7 @@ or a BadRowsError. After a TransientError the next call connects again.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,13 +16,22 @@ import polars as pl
 from haulage.data.batch import Batch, no_rejects
 from haulage.data.convert import fit
 from haulage.data.keys import Span
-from haulage.data.schema import Schema
+from haulage.data.schema import Column, Schema
 from haulage.errors import JobError
 from haulage.job import SourceSpec, TargetSpec
 from haulage.stores.connection import Connection
 
 BATCH_BYTES = 16 << 20
 """A page ends once it holds this much, however few its rows."""
+
+FETCH_BYTES = 4 * BATCH_BYTES
+"""The most that one fetch by value may bring."""
+
+MATCH = "__haulage_match"
+
+ORPHANS = "rows whose foreign key has no parent"
+STORE_TOTAL = "rows in the target"
+"""Names of findings that the engine acts on."""
 
 PartsFor = Callable[[int], int]
 """How many ranges the engine wants for about this many rows."""
@@ -60,6 +69,16 @@ class Source(ABC):
     def read(self, span: Span, rows: int, columns: Sequence[str] | None = None) -> Iterator[Page]:
         """Pages of at most `rows` rows and about BATCH_BYTES. `columns` are all that the caller needs."""
 
+    def expect(self, names: Collection[str]) -> None:  # noqa: B027
+        """Told before any other call: the names that the job may mean as columns of this source."""
+
+    def pin(self, spans: Sequence[Span]) -> None:  # noqa: B027
+        """Told next, in every step after `plan`: its ranges, which fix the files and the columns."""
+
+    def respelt(self, batch: Batch, wanted: Mapping[str, Column]) -> Batch:
+        """With the loose cells that go to these target columns in plain form: 1.234,5 as 1234.5."""
+        return batch
+
     def notes(self) -> list[str]:
         """Advice for the preflight to print."""
         return []
@@ -92,8 +111,12 @@ class Table(Source):
     def fetch(self, values: pl.DataFrame, columns: Sequence[str] | None = None, lock: bool = False) -> Page:
         """The rows, in key order, that the store holds equal to one of `values` in its columns.
 
-        Raises TooLargeError if they are far more than a page. A lock lasts until the transaction ends.
+        MATCH says which one, by position. Raises TooLargeError if they are far more than a page. A lock lasts until the transaction ends.
         """
+
+    @abstractmethod
+    def require_index(self, columns: Sequence[str]) -> None:
+        """Raises JobError, with the statement to run, unless fetching by these columns can use an index."""
 
     @abstractmethod
     def changed_since(self, moment: str) -> "Table":
@@ -134,6 +157,10 @@ class Shape:
     fields: Schema
     """What `select` yields, with the target key. Its indexes and definition are the source's, where they apply."""
     mirror: bool = False
+    whole_database: bool = False
+    """Tables then load in any order, so foreign keys are checked at the end and not row by row."""
+    twin: bool = False
+    """Every source column arrives as it is, so formulas and checks that name them still hold."""
 
     def rule(self, name: str) -> str:
         return self.spec.merge.get(name, "replace")
@@ -145,6 +172,8 @@ class Target(ABC):
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.key = list(shape.fields.key)
+        self.expected_rows = 0
+        """The plan's estimate, set before `create`."""
 
     @property
     @abstractmethod
@@ -250,6 +279,10 @@ class Store(ABC):
 
     def tables(self) -> list[str]:
         raise JobError(f"`{self.connection.id}` is a {self.connection.kind} connection, which has no tables.")
+
+    def left_behind(self) -> list[str]:
+        """What a copy of every table does not include, such as `view sales`."""
+        return []
 
     def identity(self, name: str) -> str | None:
         """Equal for two names of one table, through whatever connection."""
