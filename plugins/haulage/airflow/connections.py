@@ -71,7 +71,7 @@ def _from_supervisor(conn_ids: list[str]) -> dict[str, Connection]:
 
 
 def _looked_up(conn_ids: list[str], get: Callable[[str], object]) -> dict[str, Connection]:
-    from airflow.exceptions import AirflowNotFoundException
+    from airflow.sdk.exceptions import AirflowNotFoundException
 
     connections = {}
     for conn_id in conn_ids:
@@ -89,7 +89,7 @@ def _looked_up(conn_ids: list[str], get: Callable[[str], object]) -> dict[str, C
             connections[conn_id] = connection_of(conn_id, {name: getattr(found, name) for name in _FIELDS})
         except (ValueError, TypeError):
             raise JobError(
-                f"The connection `{conn_id}` needs a type, a number as its port and a JSON object as its extra."
+                f"The connection `{conn_id}` needs a type, a numeric port and a JSON object as its extra."
             ) from None
     return connections
 

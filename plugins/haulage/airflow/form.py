@@ -1,0 +1,85 @@
+"""The trigger form, and the options that a run takes from it or from the event that started it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context, Param
+from pydantic import ValidationError
+
+from haulage.airflow.assets import is_incremental
+from haulage.errors import JobError
+from haulage.job import Job
+from haulage.job.loader import suggestion
+
+if TYPE_CHECKING:
+    from haulage.engine.records import Options
+
+
+def trigger_form(job: Job) -> dict[str, Param]:
+    fields = {
+        "action": Param(
+            "sync",
+            type="string",
+            title="Action",
+            enum=["sync", "dry_run", "verify"],
+            values_display={
+                "sync": "Sync: write what differs",
+                "dry_run": "Dry run: count what a sync would write",
+                "verify": "Verify: compare every field, and fail on a difference",
+            },
+            description="A dry run and verify write nothing.",
+        )
+    }
+    if job.source.is_table:
+        usual = (
+            "not only those changed since the last good run" if is_incremental(job) else "as every run does"
+        )
+        fields["full"] = Param(
+            False, type="boolean", title="Full run", description=f"Read all rows, {usual}."
+        )
+        # As text, because the form rounds large numbers.
+        fields["from_id"] = _optional("string", "First id", "Start at this source key. Empty: at the first.")
+        fields["to_id"] = _optional("string", "Last id", "End with this source key. Empty: with the last.")
+    if job.source.file:
+        fields["file"] = _optional("string", "File", "Another file or pattern within the job's folder.")
+    fields["partitions"] = _optional(
+        "integer", "Partitions", "Empty: as the job says, or by size.", minimum=1
+    )
+    return fields
+
+
+def _optional(kind: str, title: str, description: str, **limits: Any) -> Param:
+    return Param(None, type=["null", kind], title=title, description=description, **limits)
+
+
+def form_values(context: Context, job: Job) -> dict[str, Any]:
+    """Airflow lets an unknown key pass, and a mistyped dry run would then write."""
+    values = dict(context["dag_run"].conf or {})
+    known = list(trigger_form(job))
+    for name in values:
+        if name not in known:
+            raise JobError(
+                f"The run's configuration has the key `{name}`, which this job does not know."
+                f"{suggestion(name, known)} The keys are: {', '.join(known)}."
+            )
+    return values
+
+
+def run_options(context: Context, job: Job, values: Mapping[str, Any]) -> "Options":
+    from haulage.engine.records import Options
+
+    given = {name: value for name, value in values.items() if value not in (None, "")}
+    if job.source.file and "file" not in given and (uploads := _uploads(context)):
+        given["file"] = uploads
+    try:
+        return Options.model_validate(given, extra="forbid")
+    except ValidationError as error:
+        problems = (f"`{detail['loc'][0]}`: {detail['msg']}" for detail in error.errors())
+        raise JobError(f"The run's options are wrong. {'; '.join(problems)}.") from None
+
+
+def _uploads(context: Context) -> list[str]:
+    """Events that arrive while a run is active all start one next run, so there may be several."""
+    events = [event for events in context["triggering_asset_events"].values() for event in events]
+    in_order = sorted(events, key=lambda event: event.timestamp)
+    return list(dict.fromkeys(str(event.extra["file"]) for event in in_order if event.extra.get("file")))
