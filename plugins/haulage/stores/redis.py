@@ -1,0 +1,201 @@
+"""Redis Streams. Entries are read by id, and the consumer group serves only to keep the position."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import compress
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import AskError, ClusterError, NoPermissionError, RedisClusterException, TryAgainError
+from redis.retry import Retry
+
+from haulage.data.keys import Key, Span
+from haulage.data.schema import Column, Kind
+from haulage.errors import JobError, TransientError
+from haulage.job import SourceSpec
+from haulage.stores.protocol import BATCH_BYTES, Source, Store
+from haulage.stores.queues.messages import Cells, field_cells, fields_as_text, json_cells
+from haulage.stores.queues.source import MessageQueue
+
+Entry = tuple[bytes, list[bytes]]
+"""An id, and names and values in turn."""
+
+_ID = "source_id"
+_START = "0-0"
+_FIRST_PAGE = 16
+_TLS_KEYS = ("ssl", "ssl_cert_reqs", "ssl_ca_certs", "ssl_keyfile", "ssl_certfile", "ssl_check_hostname")
+_RESHARDING = (AskError, ClusterError, RedisClusterException, TryAgainError)
+_PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, *_RESHARDING)
+_REFUSED = (redis.AuthenticationError, NoPermissionError)
+
+# One step, so that of two runs that end together the older cannot move the group back.
+_MOVE_GROUP = """
+local function padded(id)
+  local time, number = string.match(id, '(%d+)-(%d+)')
+  return string.rep('0', 20 - #time) .. time .. string.rep('0', 20 - #number) .. number
+end
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+for _, reply in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
+  local group = {}
+  for at = 1, #reply, 2 do group[reply[at]] = reply[at + 1] end
+  if group['name'] == ARGV[1] then
+    if padded(group['last-delivered-id']) > padded(ARGV[2]) then return end
+    return redis.call('XGROUP', 'SETID', KEYS[1], ARGV[1], ARGV[2], 'ENTRIESREAD', ARGV[3])
+  end
+end
+return redis.call('XGROUP', 'CREATE', KEYS[1], ARGV[1], ARGV[2], 'ENTRIESREAD', ARGV[3])
+"""
+
+
+class RedisStore(Store):
+    def source(self, spec: SourceSpec) -> Source:
+        if not spec.stream:
+            raise JobError(
+                f"`{self.connection.id}` is a Redis connection: give the source `stream` and `group`."
+            )
+        return Stream(self, spec)
+
+    def close(self) -> None:
+        if client := vars(self).pop("_client", None):
+            client.close()
+
+    @contextmanager
+    def client(self, key: str) -> Iterator[Any]:
+        """The server that holds this key."""
+        name = self.connection.id
+        try:
+            client = self._client
+            if isinstance(client, redis.RedisCluster):
+                client = client.get_node_from_key(key).redis_connection  # type: ignore[no-untyped-call]
+            # The client would build a dict for each entry, which is slow and hides a repeated field.
+            client.set_response_callback("XRANGE", lambda entries, **_: entries)
+            yield client
+        except _REFUSED as error:
+            raise JobError(f"Redis refused `{name}`: {error} Check its login and password.") from None
+        except _PASSING as error:
+            self.close()
+            raise TransientError(f"Redis cannot be reached through `{name}`: {error}") from None
+        except redis.RedisError as error:
+            raise JobError(f"Redis refused a command of `{name}`: {error}. Check `stream`.") from None
+
+    @cached_property
+    def _client(self) -> Any:
+        given, extra = self.connection, self.connection.extra
+        settings = {
+            "host": given.host or "localhost",
+            "port": given.port or 6379,
+            "username": given.login or None,
+            "password": None if str(given.password).lower() in ("none", "false", "") else given.password,
+            "socket_connect_timeout": 10,
+            "socket_timeout": 60,
+            "retry": Retry(NoBackoff(), 0),
+            **{key: extra[key] for key in _TLS_KEYS if key in extra},
+        }
+        if extra.get("cluster"):
+            return redis.RedisCluster(**settings)
+        return redis.Redis(db=extra.get("db") or 0, **settings)
+
+
+class Stream(MessageQueue[Entry]):
+    """A position is an entry's id, and how many entries had been added up to it."""
+
+    place = (Column(_ID, Kind.TEXT),)
+    key = (_ID,)
+    divisible = True
+
+    def __init__(self, store: RedisStore, spec: SourceSpec) -> None:
+        super().__init__(spec)
+        self._store = store
+
+    def notes(self) -> list[str]:
+        return (
+            [] if self._state()[0] else [f"There is no stream {self.name} yet, so there is nothing to take."]
+        )
+
+    def unread(self) -> list[Span]:
+        stream, group = self._state()
+        if not stream:
+            return [Span(after=(_START, "0"), upto=(_START, "0"), part=self.name)]
+        if group.get("pending"):
+            raise JobError(
+                f"Another consumer holds {group['pending']:,} unacknowledged entries of the group "
+                f"{self.group}. Let it finish, or give this job a `group` of its own."
+            )
+        position, taken = group.get("last-delivered-id", b"0-0").decode(), group.get("entries-read")
+        added, removed = stream["entries-added"], stream["entries-added"] - stream["length"]
+        oldest = stream["recorded-first-entry-id"].decode()
+        overtaken = not stream["length"] or _order(oldest) > _order(position)
+        if overtaken and taken is not None and removed > taken:
+            raise JobError(
+                f"Retention removed {removed - taken:,} entries of {self.name} that the group {self.group} "
+                "never read. Send them again if you can, and trim less. To go on from the oldest that is "
+                f"left: XGROUP SETID {self.name} {self.group} 0"
+            )
+        taken = removed if taken is None else taken
+        end = (stream["last-generated-id"].decode(), str(added))
+        return [Span(after=(position, str(taken)), upto=end, part=self.name, rows=added - taken)]
+
+    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[list[Entry], Key]]:
+        assert span.after and span.upto
+        (position, taken), end, count = span.after, span.upto[0], _FIRST_PAGE
+        while most and _order(position) < _order(end):
+            count = min(count, rows, most)
+            with self._store.client(self.name) as client:
+                entries = client.xrange(self.name, f"({position}", end, count)
+            most -= len(entries)
+            position = entries[-1][0].decode() if len(entries) == count else end
+            taken = span.upto[1] if position == end else str(int(taken) + len(entries))
+            yield entries, (position, taken)
+            some = entries[:: max(len(entries) // 100, 1)]
+            size = sum(len(part) + 50 for _, fields in some for part in fields)
+            count = min(BATCH_BYTES * len(some) // (size + 1) + 1, count * 32)
+
+    def cells(self, messages: list[Entry]) -> Cells:
+        entries = list(map(itemgetter(1), messages))
+        rows, own = pl.int_range(len(entries), dtype=pl.UInt32, eager=True), {n.encode() for n in self.named}
+        # A lone field holds a JSON object, unless the job names it as a column.
+        lone = pl.Series([len(entry) == 2 and entry[0] not in own for entry in entries], dtype=pl.Boolean)
+        bodies = list(map(itemgetter(1), compress(entries, lone.to_list())))
+        flat = list(compress(entries, (~lone).to_list()))
+        return field_cells(flat, rows.filter(~lone)).plus(json_cells(bodies, rows.filter(lone)))
+
+    def places(self, messages: list[Entry], span: Span) -> pl.DataFrame:
+        ids = pl.Series(list(map(itemgetter(0), messages)), dtype=pl.Binary).cast(pl.String)
+        return pl.DataFrame({_ID: ids, self.MESSAGE: fields_as_text(list(map(itemgetter(1), messages)))})
+
+    def is_past(self, spans: Sequence[Span]) -> bool:
+        position = self._state()[1].get("last-delivered-id", b"0-0").decode()
+        return _order(position) > _order(self._end(spans)[0])
+
+    def commit(self, spans: Sequence[Span]) -> None:
+        with self._store.client(self.name) as client:
+            client.eval(_MOVE_GROUP, 1, self.name, self.group, *self._end(spans))
+
+    def backlog(self) -> int:
+        stream, group = self._state()
+        return (
+            min(stream["length"], stream["entries-added"] - (group.get("entries-read") or 0)) if stream else 0
+        )
+
+    def _end(self, spans: Sequence[Span]) -> Key:
+        return max((span.upto for span in spans if span.upto), key=lambda upto: _order(upto[0]))
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What Redis says of the stream and of our group. Either is empty if it does not exist."""
+        with self._store.client(self.name) as client:
+            if not client.exists(self.name):
+                return {}, {}
+            stream, groups = client.xinfo_stream(self.name), client.xinfo_groups(self.name)
+        if "entries-added" not in stream:
+            raise JobError(
+                "A stream needs Redis 7 or later, which can tell whether entries were lost unread."
+            )
+        return stream, next((group for group in groups if group["name"] == self.group.encode()), {})
+
+
+def _order(entry_id: str) -> tuple[int, ...]:
+    return tuple(map(int, entry_id.split("-")))
