@@ -28,6 +28,10 @@ class Checked:
     def map(self, change: Callable[[pl.Series], pl.Series]) -> "Checked":
         return Checked(change(self.values), self.reasons)
 
+    @property
+    def good_or_null(self) -> pl.Series:
+        return self.values if self.reasons is None else self.values.set(self.reasons.is_not_null(), None)
+
     def _with(self, later: pl.Series | None) -> "Checked":
         if self.reasons is None or later is None:
             return Checked(self.values, later if self.reasons is None else self.reasons)

@@ -56,6 +56,14 @@ def convert(values: pl.Series, given: Column, to: Column, lossy: bool = False) -
     return _never(values, given, to)
 
 
+def can_convert(given: Column, to: Column) -> bool:
+    """Whether any value at all could arrive."""
+    texts = (Kind.TEXT, Kind.BYTES, Kind.JSON)
+    if given.loose or to.loose or given.kind in texts or to.kind in texts or given.kind is to.kind:
+        return True
+    return any({given.kind, to.kind} <= set(family) for family in ((*_NUMBERS, Kind.BOOL), _MOMENTS))
+
+
 def utf8_text(raw: pl.Series) -> Checked:
     try:
         return Checked(raw.cast(pl.String))

@@ -29,9 +29,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Definition:
-    """A store's own words for a column or table, so that a store of the same kind can create its twin."""
+    """A store's own words for a column or table, in a subclass that lets it create a twin."""
 
-    dialect: str
     text: str
 
 
@@ -57,6 +56,8 @@ class Column:
     ordering: str | None = None
     """Columns with the same word here sort alike, so that their key ranges can be compared."""
     generated: bool = False
+    required: bool = False
+    """An INSERT must give it a value."""
     definition: Definition | None = None
 
     @property
@@ -94,8 +95,19 @@ class Column:
 class Index:
     name: str
     columns: tuple[str, ...]
+    """An expression counts as the name ""."""
     unique: bool = False
     definition: Definition | None = None
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    name: str
+    columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+    actions: str = ""
+    """Such as ON DELETE CASCADE."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +116,9 @@ class Schema:
     key: tuple[str, ...] = ()
     """Identifies a row. In a source it also orders the rows."""
     indexes: tuple[Index, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    partial: bool = False
+    """The table has columns that were not read."""
     hidden: frozenset[str] = frozenset()
     """Columns that `*` leaves out, such as a file's row number."""
     definition: Definition | None = None

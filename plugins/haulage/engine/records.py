@@ -17,6 +17,7 @@ from haulage.errors import JobError
 Action = Literal["sync", "dry_run", "verify"]
 
 SAMPLE_KEYS = 10
+DIFFERING_KEYS = 100
 RETRY_KEYS = 1000
 """The most rejected keys that a receipt or a watermark carries."""
 
@@ -28,8 +29,6 @@ class Mark(BaseModel):
     meaning: str = ""
     """The job and the columns that it was copied with. Empty in a watermark that someone typed."""
     last_full: datetime | None = None
-    target_rows: list[int | None] = []
-    """What each target held, so that an emptied one is noticed."""
     retry_keys: list[Key] = []
 
 
@@ -88,6 +87,8 @@ class TablePlan(BaseModel):
     key_ranges: int = 0
     """For a staged table, how many ranges of target keys are loaded."""
     meaning: str = ""
+    transformed: str | None = None
+    """The columns that the transform yields: an empty frame, as Arrow IPC in base64."""
     since: Mark | None = None
     """Set for an incremental run."""
     until: str | None = None
@@ -119,6 +120,8 @@ class Plan(BaseModel):
     meaning: str
     options: Options
     planned_at: datetime
+    watermark: str | None = None
+    """The token that the run began with."""
     tables: list[TablePlan]
     stages: list[Task] = []
     partitions: list[Task]
@@ -178,10 +181,13 @@ class Outcome(BaseModel):
     """One for each target."""
     target_rows: list[int | None] = []
     """What each target held in the range afterwards, ours or not. None where ranges cannot be compared."""
+    staged_rows: list[int] = []
+    """For each target, the rows that went into the staged data, or came out of it."""
     rejects: list[Finding] = []
     differences: list[Finding] = []
     retry_keys: list[Key] = []
-    """The source keys of the rejected rows, unless there are more than RETRY_KEYS."""
+    """The keys of the rejected rows, unless there are more than RETRY_KEYS. They are source keys, or for
+    staged rows a target's position and key."""
     staging: str = ""
     """A digest of the staged data that was written or loaded."""
     failure: str | None = None

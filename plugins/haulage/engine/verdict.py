@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from haulage.engine.records import Action, Finding, Tally
 
@@ -14,7 +14,7 @@ class TargetReport(Tally):
     """What the target holds in the run's ranges, ours or not, where that was counted."""
     stray: int = 0
     """Rows that the job does not yield, where they were looked for."""
-    findings: dict[str, int] = {}
+    findings: dict[str, int] = Field(default_factory=dict)
 
 
 class TableReport(BaseModel):

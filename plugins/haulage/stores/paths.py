@@ -1,5 +1,6 @@
 """Folders and files, on disk or in an object store."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 from upath import UPath
@@ -15,7 +16,7 @@ def connection_in(location: str) -> str | None:
 
 def locate(location: str, connections: Connections) -> UPath:
     """Without a connection id, an object store's library finds credentials in its usual places."""
-    options: dict[str, object] = {}
+    options: dict[str, Any] = {}
     if conn_id := connection_in(location):
         connection = connections[conn_id]
         if connection.kind != "aws":
@@ -32,7 +33,7 @@ def locate(location: str, connections: Connections) -> UPath:
         }
     try:
         # Other workers write here too, so a cached listing would be stale.
-        path = UPath(location, use_listings_cache=False, **options) if "://" in location else UPath(location)  # type: ignore[arg-type]
+        path = UPath(location, use_listings_cache=False, **options) if "://" in location else UPath(location)
         path.fs  # noqa: B018 - loads the store's library
     except (ImportError, ValueError) as error:
         raise JobError(f"{location} cannot be opened: {error}. For S3, install haulage[s3].") from None

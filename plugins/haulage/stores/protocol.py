@@ -111,8 +111,17 @@ class Table(Source):
     def fetch(self, values: pl.DataFrame, columns: Sequence[str] | None = None, lock: bool = False) -> Page:
         """The rows, in key order, that the store holds equal to one of `values` in its columns.
 
-        MATCH says which one, by position. Raises TooLargeError if they are far more than a page. A lock lasts until the transaction ends.
+        MATCH says which one, by position. Raises TooLargeError past FETCH_BYTES. A lock lasts until the
+        transaction ends.
         """
+
+    def first_spans(self, within: Span) -> list[Span]:
+        """Ranges to read a sample from, which cost nothing to find."""
+        return [within]
+
+    @abstractmethod
+    def number_range(self) -> tuple[int, int] | None:
+        """The least and the greatest value of a key's leading integer. None if there are no rows."""
 
     @abstractmethod
     def require_index(self, columns: Sequence[str]) -> None:
@@ -133,6 +142,10 @@ class Table(Source):
 
 class TooLargeError(JobError):
     """Rows fetched by value would break the memory bound. The engine asks for fewer."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
 
 
 @dataclass(frozen=True)
@@ -168,6 +181,9 @@ class Shape:
 
 class Target(ABC):
     """A `union` field reaches `encode` as a list of its distinct elements, without nulls."""
+
+    costly_reads: ClassVar[bool] = False
+    """Looking for every key again costs as much as the load, so `validate` starts with a sample."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -240,7 +256,7 @@ class Target(ABC):
     def delete(self, keys: pl.DataFrame) -> None: ...
 
     def namesakes(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """For rows whose key the target holds in another spelling: those spellings, with the rows' ROW."""
+        """For rows whose key the target holds in another spelling: those spellings, with MATCH."""
         return rows.clear()
 
     def respell(self, rows: pl.DataFrame) -> None:  # noqa: B027
@@ -257,6 +273,8 @@ class Target(ABC):
 class Store(ABC):
     """One connection, opened on first use and used by one thread at a time."""
 
+    place: ClassVar[str] = "table"
+    """The key of a job file that names a target here."""
     transactional: ClassVar[bool] = False
     """Whether `transaction` undoes its writes when it ends with an error."""
 
@@ -276,6 +294,10 @@ class Store(ABC):
     def target_key(self, spec: TargetSpec, fields: Sequence[str]) -> Sequence[str] | None:
         """The key of a target with these fields. None stands for the source key."""
         return spec.key
+
+    def existing_key(self, spec: TargetSpec, fields: Schema) -> Sequence[str] | None:
+        """The fields that make an existing target's primary key, for a source that has no key."""
+        return None
 
     def tables(self) -> list[str]:
         raise JobError(f"`{self.connection.id}` is a {self.connection.kind} connection, which has no tables.")

@@ -12,6 +12,8 @@ from haulage.stores.protocol import Shape, Store
 
 
 class NebulaStore(Store):
+    place = "tag"
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._client = Client(connection)

@@ -21,6 +21,8 @@ SAMPLE_ROWS = 1000
 
 
 class NebulaTarget(Target):
+    costly_reads = True
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.shape)
         self._layout = layout

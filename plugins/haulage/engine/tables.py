@@ -1,0 +1,54 @@
+"""A job with `tables` as one job for each table."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from haulage.errors import JobError
+from haulage.job import Job, parse_job
+from haulage.job.loader import suggestion
+
+
+def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
+    patterns = job.source.tables or []
+    wanted, unwanted = [p for p in patterns if p[0] != "!"] or ["*"], [p[1:] for p in patterns if p[0] == "!"]
+
+    def among(name: str, patterns: Sequence[str]) -> bool:
+        return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+    # A table that is named outright and is not there is kept, so that the run says so.
+    named = [pattern for pattern in wanted if not set(pattern) & set("*?[") and pattern not in existing]
+    chosen = [name for name in [*existing, *named] if among(name, wanted) and not among(name, unwanted)]
+    if not chosen:
+        raise JobError(f"No table of `{(job.source.conn or [''])[0]}` matches `tables`.")
+    for name in job.overrides.keys() - set(existing):
+        raise JobError(f"`overrides` names `{name}`, and there is no such table.{suggestion(name, existing)}")
+    return chosen
+
+
+def target_name(job: Job, table: str) -> str:
+    own = job.overrides[table].target if table in job.overrides else {}
+    return str(own.get("table") or own.get("collection") or table)
+
+
+def job_for(job: Job, table: str, place: dict[str, str]) -> Job:
+    """`place` says for each connection which key names a target: `table` or `collection`."""
+    if not job.source.tables:
+        return job
+    override = job.overrides.get(table)
+    own_source, own_target = (override.source, override.target) if override else ({}, {})
+    names = {"table", "collection", "tag", "edge"}
+    settings = job.model_dump(
+        exclude_unset=True, exclude={"name", "folder", "overrides", "target", "targets"}
+    )
+    settings["source"] = {**settings["source"], "tables": None, "table": table, **own_source}
+    settings["targets"] = [
+        {
+            **target.model_dump(exclude_unset=True),
+            **({} if names & own_target.keys() else {place[target.conn]: table}),
+            **own_target,
+        }
+        for target in job.all_targets
+    ]
+    if not settings["source"].get("changed_at"):
+        settings.pop("full_every", None)
+    return parse_job(settings, job.name, job.folder, origin=f"`overrides` of `{table}`")

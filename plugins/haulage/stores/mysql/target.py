@@ -1,0 +1,236 @@
+"""Writes to MySQL.
+
+Inserts and updates say IGNORE, so that one bad row costs no more statements: the server skips or alters it
+with a warning. Skipped rows are rejected here. The engine's read-back finds altered ones, and rolls back.
+Neither REPLACE nor ON DUPLICATE KEY UPDATE is used, since both touch a row that clashes on another index.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from haulage.data.batch import Batch, all_rejects, no_rejects, rejects_for
+from haulage.data.schema import Column, Kind
+from haulage.errors import BadRowsError, JobError, TransientError
+from haulage.stores.mysql.catalog import MySQLTable
+from haulage.stores.mysql.ddl import UNFINISHED, NewTable
+from haulage.stores.mysql.values import definition_of, write_batch_file
+from haulage.stores.protocol import Difference, Shape
+from haulage.stores.sql.relation import STATEMENT_BYTES
+from haulage.stores.sql.store import VALUES, chunks
+from haulage.stores.sql.target import SqlTarget
+
+if TYPE_CHECKING:
+    from haulage.stores.mysql.store import MySQLStore
+
+Warnings = list[tuple[int, str]]
+
+_DEFER_INDEXES_FROM = 100_000
+_LOAD_DATA_FROM = 50
+_DUPLICATE = 1062
+_SKIPPED = {_DUPLICATE, 1451, 1452, 1526, 3819, 4025}
+_DEPRECATED = {1287, 1681, 3719, 3778}
+_STATEMENT_ROOM = 1 << 16
+
+
+class MySQLTarget(SqlTarget):
+    store: "MySQLStore"
+
+    def __init__(self, store: "MySQLStore", shape: Shape) -> None:
+        super().__init__(store, shape)
+        self._new = NewTable(store, shape, store.is_mariadb)
+
+    def new_column(self, field: Column) -> Column:
+        return self._new.column(field)
+
+    def create_sql(self) -> list[str]:
+        named = [
+            (self.store.quote(key.name) if key.name else "", key) for key in self.shape.fields.foreign_keys
+        ]
+        keys = [f"CONSTRAINT {name} {self.foreign_key_sql(key)}" for name, key in named]
+        return [self._new.create_sql(self.table, keys, self.expected_rows >= _DEFER_INDEXES_FROM)]
+
+    def add_column_sql(self, field: Column) -> str:
+        return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field)}"
+
+    def change_column_advice(self, stored: Column, field: Column | None) -> str:
+        wanted = definition_of(self._new.column(field) if field else stored).type
+        not_null = " NOT NULL" if field and not stored.nullable else ""
+        return f"run: ALTER TABLE {self.table} MODIFY {self.store.quote(stored.name)} {wanted}{not_null};"
+
+    def define(self, statements: Sequence[str]) -> None:
+        with self.store.patient() as store:
+            # A parent table may be created after its child.
+            store.query("SET foreign_key_checks = 0")
+            for statement in statements:
+                try:
+                    store.query(statement)
+                except JobError as error:
+                    raise JobError(f"{error} The statement was: {statement}") from None
+
+    @cached_property
+    def _packet_bytes(self) -> int:
+        return int(self.store.variables["max_allowed_packet"])
+
+    @property
+    def _loads_files(self) -> bool:
+        return self.store.variables["local_infile"] == "ON" and self.store.batch_file is not None
+
+    def check(self) -> list[str]:
+        if self.stored:
+            table = self.stored.definition
+            if not isinstance(table, MySQLTable):
+                raise JobError(f"{self.label} is a view. Name a table as the target.")
+            if table.engine.lower() in (
+                "myisam",
+                "memory",
+                "aria",
+                "csv",
+                "archive",
+                "blackhole",
+                "mrg_myisam",
+            ):
+                raise JobError(
+                    f"{self.label} is a {table.engine} table, which cannot take back a row that it altered. "
+                    f"Run: ALTER TABLE {self.table} ENGINE=InnoDB;"
+                )
+        notes = super().check()
+        if self.store.variables["local_infile"] != "ON":
+            notes.append(
+                f"local_infile is off at `{self.store.connection.id}`, so rows go in by INSERT. "
+                "LOAD DATA is faster: SET GLOBAL local_infile = ON;"
+            )
+        return notes
+
+    def encode(self, batch: Batch) -> Batch:
+        batch = super().encode(batch)
+        for column in self.schema:
+            values, definition = batch.frame[column.name], definition_of(column)
+            if column.kind is Kind.FLOAT:
+                batch = batch.rejecting_where(
+                    ~values.is_finite(), column.name, "is not a number that MySQL holds"
+                )
+            elif definition.charset in ("utf8", "utf8mb3"):
+                reason = "has a character, such as an emoji, that the target's 3-byte utf8 cannot hold"
+                batch = batch.rejecting_where(
+                    values.str.contains("[\U00010000-\U0010ffff]"), column.name, reason
+                )
+        if batch.frame.estimated_size() * 2 > self._packet_bytes - _STATEMENT_ROOM:
+            batch = batch.rejecting(self._too_large(batch.frame))
+        return batch
+
+    def _too_large(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A row must fit in one statement, in which bytes take twice their size."""
+        if not (
+            long := [column for column in self.schema if column.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON)]
+        ):
+            return no_rejects()
+        sizes = pl.DataFrame(
+            [self.store.literals(rows[c.name], c).str.len_bytes().alias(c.name) for c in long]
+        )
+        over = sizes.cast(pl.Int64).sum_horizontal() > self._packet_bytes - _STATEMENT_ROOM
+        largest = pl.Series(
+            [max(row, key=lambda name: row[name] or 0) for row in sizes.filter(over).to_dicts()]
+        )
+        reason = (
+            f"makes the row larger than the target's max_allowed_packet of {self._packet_bytes} bytes allows"
+        )
+        return rejects_for(rows.filter(over), largest, reason)
+
+    def write(self, difference: Difference) -> pl.DataFrame:
+        self._check_foreign_keys_or_not()
+        return super().write(difference)
+
+    def delete(self, keys: pl.DataFrame) -> None:
+        self._check_foreign_keys_or_not()
+        super().delete(keys)
+
+    def _check_foreign_keys_or_not(self) -> None:
+        if self.shape.whole_database:
+            self.store.query("SET foreign_key_checks = 0")
+
+    def _statements(self, rows: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
+        return list(chunks(self.store.tuples(rows, columns), min(STATEMENT_BYTES, self._packet_bytes // 2)))
+
+    def insert(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+        names = self.rows.sql_names([column.name for column in columns])
+        if rows.height >= _LOAD_DATA_FROM and self._loads_files:
+            warnings = self._load(rows, columns, names)
+        else:
+            insert = f"INSERT IGNORE INTO {self.table} ({', '.join(names)}) VALUES "
+            statements = (
+                f"{insert}({chunk.str.join('),(').item()})" for chunk in self._statements(rows, columns)
+            )
+            warnings = [warning for statement in statements for warning in self.store.write(statement)]
+        return self._skipped(self.absent(rows), warnings) if self._explains(warnings) else no_rejects()
+
+    def _load(self, rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> Warnings:
+        path = self.store.batch_file
+        assert path
+        try:
+            into = write_batch_file(rows, columns, names, path)
+            file = self.store.literals(pl.Series([str(path)]), Column("", Kind.TEXT)).item()
+            return self.store.write(
+                f"LOAD DATA LOCAL INFILE {file} IGNORE INTO TABLE {self.table} CHARACTER SET utf8mb4 {into}"
+            )
+        except OSError as error:
+            raise TransientError(f"A batch could not be written to {path.parent}: {error}") from None
+        finally:
+            path.unlink(missing_ok=True)
+
+    def update(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+        key = self.schema.key_columns
+        sent = list(dict.fromkeys([*key, *columns]))
+        names = self.rows.sql_names([column.name for column in columns])
+        assignments = ", ".join(
+            f"{n} = {VALUES}.haulage_{sent.index(c)}" for n, c in zip(names, columns, strict=True)
+        )
+        join = f"STRAIGHT_JOIN {self.table} ON {self.rows.equal_to_values(key)} SET {assignments}"
+        tables = (self.store.values_table(chunk, len(sent)) for chunk in self._statements(rows, sent))
+        warnings = [
+            warning for table in tables for warning in self.store.write(f"UPDATE IGNORE {table} {join}")
+        ]
+        if not self._explains(warnings):
+            return no_rejects()
+        return self._skipped(self.compare(rows.drop(Difference.FIELD, strict=False)).changed, warnings)
+
+    def _explains(self, warnings: Warnings) -> bool:
+        """Whether rows were skipped, and for that reason alone are not as we sent them."""
+        codes = {code for code, _ in warnings} - _DEPRECATED
+        if codes & _SKIPPED and codes - _SKIPPED:
+            raise BadRowsError("was refused by the target", detail=warnings[0][1])
+        return bool(codes & _SKIPPED)
+
+    def _skipped(self, rows: pl.DataFrame, warnings: Warnings) -> pl.DataFrame:
+        causes = [self._cause(code, text) for code, text in warnings if code in _SKIPPED]
+        distinct = set(causes) - {None}
+        if len(causes) != rows.height and len(distinct) > 1:
+            raise BadRowsError("was refused by the target", detail=warnings[0][1])
+        if len(causes) != rows.height:
+            causes = [next(iter(distinct), None)] * rows.height
+        fields, reasons = (
+            pl.Series([cause and cause[at] for cause in causes], dtype=pl.String) for at in (0, 1)
+        )
+        return all_rejects([rejects_for(rows, fields, reasons)])
+
+    def _cause(self, code: int, text: str) -> tuple[str, str] | None:
+        """The field and the reason. None for a key that is taken, which is the engine's to settle."""
+        if code != _DUPLICATE:
+            return "".join(re.findall(r"FOREIGN KEY \(`([^`]+)`", text)), f"was refused by the target: {text}"
+        named = text.rpartition(" for key '")[2].removesuffix("'")
+        indexes = self.stored.indexes if self.stored else ()
+        index = next(
+            (index for index in indexes if named == index.name or named.endswith(f".{index.name}")), None
+        )
+        if index and set(index.columns) == {self.rows.stored_names[name] for name in self.key}:
+            return None
+        reason = f"clashes with another row on the unique index {index.name if index else named}"
+        return ", ".join(index.columns) if index else "", reason
+
+    def finish(self) -> None:
+        stored = self.store.describe(self.shape.spec.name)
+        if stored and isinstance(stored.definition, MySQLTable) and stored.definition.comment == UNFINISHED:
+            self.define([self._new.finish_sql(self.table, {index.name for index in stored.indexes})])

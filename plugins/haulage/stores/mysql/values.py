@@ -1,0 +1,92 @@
+"""Values between frames and MySQL's text: what to select, how to read it, and how to write it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from haulage.data.checked import Checked
+from haulage.data.convert import utf8_text
+from haulage.data.schema import Column, Kind
+from haulage.stores.mysql.catalog import MySQLColumn
+
+_ANY_SIZE = 4 << 20
+"""What to assume of a value that has no limit."""
+_PLAIN = MySQLColumn("", "", "")
+
+
+def definition_of(column: Column) -> MySQLColumn:
+    return column.definition if isinstance(column.definition, MySQLColumn) else _PLAIN
+
+
+def selected(column: Column, name: str) -> str:
+    """An expression whose text holds the whole value."""
+    definition = definition_of(column)
+    if column.kind is Kind.FLOAT and (column.bits == 32 or "," in definition.type):
+        return f"{name} * 1e0"  # A FLOAT is printed with six digits.
+    if definition.base == "bit" or (column.kind is Kind.DECIMAL and "zerofill" in definition.type):
+        return f"{name} + 0"
+    return name
+
+
+def largest_row(columns: Sequence[Column]) -> int:
+    def largest(column: Column) -> int:
+        if definition_of(column).base in ("enum", "set"):
+            return len(definition_of(column).type)
+        if column.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON):
+            return min(_ANY_SIZE, column.max_bytes or 4 * (column.length or _ANY_SIZE)) + 16
+        return 40
+
+    return sum(map(largest, columns))
+
+
+def parse(chunks: Sequence[pa.StructArray], columns: Sequence[Column]) -> list[Checked]:
+    """From the driver's bytes, a struct a row."""
+    raw = pl.DataFrame(pa.Table.from_struct_array(pa.chunked_array(chunks)))
+    return [_typed(values.rechunk(), column) for values, column in zip(raw, columns, strict=True)]
+
+
+def _typed(raw: pl.Series, column: Column) -> Checked:
+    if column.kind is Kind.BYTES:
+        return Checked(raw)
+    wide = pl.Float64 if column.kind is Kind.FLOAT else column.dtype
+    return utf8_text(raw).map(lambda text: text.cast(wide).cast(column.dtype))
+
+
+def literals(values: pl.Series, column: Column) -> pl.Series:
+    match column.kind:
+        case Kind.BYTES:
+            return "x'" + values.bin.encode("hex") + "'"
+        case Kind.FLOAT:
+            text = values.cast(pl.Float64).cast(pl.String)
+            return text.zip_with(text.str.contains("e").fill_null(True), text + "e0")
+        case Kind.INT | Kind.DECIMAL | Kind.BOOL:
+            return values.cast(pl.String)
+        case Kind.TEXT | Kind.JSON:
+            values = values.str.replace_many(["\\", "'", "\0"], ["\\\\", "\\'", "\\0"])
+    return "'" + values + "'"
+
+
+def write_batch_file(rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str], path: Path) -> str:
+    """Writes rows for LOAD DATA, and returns the statement's list of columns."""
+    cells, into, assignments = [], [], []
+    for at, (column, name) in enumerate(zip(columns, names, strict=True)):
+        values, base = rows[column.name], definition_of(column).base
+        if column.kind is Kind.BYTES or base == "bit":
+            assignments.append(
+                f"{name} = " + (f"CAST(@v{at} AS UNSIGNED)" if base == "bit" else f"UNHEX(@v{at})")
+            )
+            values, name = values if base == "bit" else values.bin.encode("hex"), f"@v{at}"
+        elif column.kind in (Kind.TEXT, Kind.JSON):
+            values = values.str.replace_many(["\\", "\t", "\n", "\0"], ["\\\\", "\\t", "\\n", "\\0"])
+        elif column.kind is Kind.FLOAT:
+            values = values.cast(pl.Float64)
+        elif base == "year":
+            values = values.cast(pl.String).str.zfill(4)  # The text "0" is the year 2000.
+        cells.append(values)
+        into.append(name)
+    pl.DataFrame(cells).write_csv(
+        path, include_header=False, separator="\t", null_value="\\N", quote_style="never"
+    )
+    return f"({', '.join(into)})" + (f" SET {', '.join(assignments)}" if assignments else "")

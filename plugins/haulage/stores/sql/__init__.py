@@ -1,0 +1,1 @@
+"""What SQL databases share: paging by key, cutting ranges, and comparing a batch with a table."""

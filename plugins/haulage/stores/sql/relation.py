@@ -1,0 +1,166 @@
+"""Some rows of a table, view or query, as the statements that read them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from haulage.data.batch import ROW
+from haulage.data.keys import Key, Span, key_frame, keys_of
+from haulage.data.schema import Column, Kind, Schema
+from haulage.errors import JobError
+from haulage.stores.protocol import BATCH_BYTES, MATCH, Page, TooLargeError
+from haulage.stores.sql.store import VALUES, Fetched, SqlStore, chunks
+
+STATEMENT_BYTES = 3 << 20
+_FIRST_PAGE_ROWS = 4000
+_POSITION = Column(MATCH, Kind.INT, bits=32)
+
+
+@dataclass(frozen=True)
+class Relation:
+    store: SqlStore
+    source: str
+    """What follows FROM."""
+    schema: Schema
+    conditions: tuple[str, ...] = ()
+    stored_names: Mapping[str, str] = field(default_factory=dict)
+    """The database's names for columns that the job spells otherwise."""
+
+    def sql_names(self, names: Sequence[str]) -> list[str]:
+        return [self.store.quote(self.stored_names.get(name, name)) for name in names]
+
+    @property
+    def key_sql(self) -> str:
+        return ", ".join(self.sql_names(self.schema.key))
+
+    @property
+    def filter_sql(self) -> str:
+        # A user's condition may end in a comment.
+        return " WHERE " + " AND ".join(f"({test}\n)" for test in self.conditions) if self.conditions else ""
+
+    @property
+    def rest(self) -> str:
+        return f"FROM {self.source}{self.filter_sql}"
+
+    def where(self, *conditions: str | None) -> "Relation":
+        return replace(self, conditions=(*self.conditions, *filter(None, conditions)))
+
+    def within(self, span: Span | None) -> "Relation":
+        return self.where(self._bound(span.after, True), self._bound(span.upto, False)) if span else self
+
+    def _bound(self, key: Key | None, after: bool) -> str | None:
+        if key is None:
+            return None
+        columns = self.schema.key_columns[: len(key)]
+        names = self.sql_names([column.name for column in columns])
+        return self.store.key_test(columns, names, key_frame([key], columns), after)
+
+    def count(self, limit: int | None = None) -> int:
+        rest = self.rest if limit is None else f"FROM (SELECT 1 {self.rest} LIMIT {limit}) AS counted"
+        return int(self.store.query(f"SELECT COUNT(*) {rest}")[0][0])
+
+    def key_at(self, offset: int, descending: bool = False) -> Key | None:
+        order = ", ".join(name + " DESC" * descending for name in self.sql_names(self.schema.key))
+        found = self._select(self.schema.key, f" ORDER BY {order} LIMIT 1 OFFSET {offset}", 1).frame
+        return keys_of(found, self.schema.key)[0] if found.height else None
+
+    def first(
+        self, names: Sequence[str], rows: int, max_bytes: int | None = None, lock: bool = False
+    ) -> Fetched:
+        tail = f" ORDER BY {self.key_sql} LIMIT {rows}{self.store.LOCK * lock}"
+        return self._select(names, tail, rows, max_bytes)
+
+    def _select(
+        self, names: Sequence[str], tail: str, limit: int | None, max_bytes: int | None = None
+    ) -> Fetched:
+        columns = [self.schema[name] for name in names]
+        return self.store.select(columns, self.sql_names(names), self.rest + tail, limit, max_bytes)
+
+    def pages(self, span: Span, rows: int, names: Sequence[str]) -> Iterator[Page]:
+        """Each page is one statement, so no transaction stays open between two."""
+        schema, after = self.schema.only(names), span.after
+        limit = min(rows, _FIRST_PAGE_ROWS)
+        while True:
+            found = self.within(span.between(after, span.upto)).first(names, limit, BATCH_BYTES)
+            if found.complete and found.frame.height < limit:
+                yield Page(found.frame, schema, span.between(after, span.upto), found.rejects)
+                return
+            last = keys_of(found.frame.tail(1), schema.key)[0]
+            if last == after or None in last:
+                raise JobError(f"{schema.owner} cannot be paged past the key {last}. Choose another `key`.")
+            yield Page(found.frame, schema, span.between(after, last), found.rejects)
+            fitting = 0.8 * BATCH_BYTES * found.frame.height / max(1, found.frame.estimated_size())
+            after, limit = last, max(1, min(rows, int(fitting)))
+
+    def fetch(
+        self,
+        values: pl.DataFrame,
+        names: Sequence[str],
+        *,
+        matched: bool = False,
+        lock: bool = False,
+        max_bytes: int | None = None,
+    ) -> Fetched:
+        """The rows that equal one of `values`. If `matched` they are in key order, with MATCH."""
+        by = [self.schema[name] for name in values.columns]
+        # Only the server knows which texts it holds equal.
+        joined = len(by) > 1 or (matched and by[0].kind is not Kind.INT)
+        wanted = list(dict.fromkeys([*names, *values.columns]))
+        columns, sql_names = [self.schema[name] for name in wanted], self.sql_names(wanted)
+        if joined:
+            columns, sql_names = [*columns, _POSITION], [*sql_names, f"haulage_{len(by)}"]
+            tuples = self.store.tuples(values.with_row_index(MATCH), [*by, _POSITION])
+        else:
+            tuples = self.store.tuples(values, by)
+        tail = f" ORDER BY {self.key_sql}" * (matched and bool(self.schema.key)) + self.store.LOCK * lock
+        unique = bool(self.schema.key) and set(self.schema.key) <= set(values.columns)
+
+        frames, rejects, rows, size = [], [], 0, 0
+        for chunk in chunks(
+            tuples if len(tuples) else pl.Series([",".join(["NULL"] * (len(by) + joined))]), STATEMENT_BYTES
+        ):
+            narrowed = self._joined(by, chunk) if joined else self._listed(by[0], chunk)
+            room = None if max_bytes is None else max_bytes - size
+            found = self.store.select(
+                columns, sql_names, narrowed.rest + tail, len(chunk) if unique else None, room
+            )
+            if not found.complete:
+                raise TooLargeError(
+                    f"has more than {(max_bytes or 0) >> 20} MB of rows in {self.schema.owner}"
+                )
+            frames.append(found.frame.with_columns(pl.col(ROW) + rows))
+            rejects.append(found.rejects.with_columns(pl.col(ROW) + rows))
+            rows, size = rows + found.frame.height, size + int(found.frame.estimated_size())
+        frame = pl.concat(frames)
+        if matched and not joined:
+            frame = frame.join(
+                values.with_row_index(MATCH).cast({MATCH: pl.Int64}), values.columns, maintain_order="left"
+            )
+        return Fetched(
+            frame.select(frame[name] for name in [ROW, *names, *[MATCH] * matched]), pl.concat(rejects)
+        )
+
+    def _listed(self, column: Column, literals: pl.Series) -> "Relation":
+        return self.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")
+
+    def _joined(self, by: Sequence[Column], tuples: pl.Series) -> "Relation":
+        table = self.store.values_table(tuples, len(by) + 1)
+        return replace(
+            self, source=f"{table} {self.store.JOIN_IN_ORDER} {self.source} ON {self.equal_to_values(by)}"
+        )
+
+    def equal_to_values(self, by: Sequence[Column]) -> str:
+        """Joins these columns to the first ones of a table of values."""
+        names = self.sql_names([column.name for column in by])
+        values = (self.store.comparable(f"{VALUES}.haulage_{at}", column) for at, column in enumerate(by))
+        return " AND ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+
+    def change(self, statement: str, keys: pl.DataFrame) -> None:
+        """Runs an UPDATE or DELETE that lacks its WHERE on the rows with these keys."""
+        names = self.sql_names(keys.columns)
+        for chunk in chunks(self.store.tuples(keys, [self.schema[name] for name in keys.columns]), 50_000):
+            if len(names) == 1:
+                self.store.query(f"{statement} WHERE {names[0]} IN ({chunk.str.join(',').item()})")
+            else:
+                self.store.query(f"{statement} WHERE {self.store.tuples_test(names, chunk)}")

@@ -1,0 +1,189 @@
+"""What a SQL dialect supplies to the shared source and target."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar
+
+import polars as pl
+
+from haulage.data.batch import ROW, all_rejects, rejects_for
+from haulage.data.checked import Checked
+from haulage.data.schema import Column, Kind, Schema
+from haulage.errors import HaulageError
+from haulage.job import SourceSpec, TargetSpec
+from haulage.stores.connection import Connection
+from haulage.stores.protocol import Store
+
+VALUES = "haulage_values"
+
+
+@dataclass(frozen=True)
+class Fetched:
+    frame: pl.DataFrame
+    """With ROW."""
+    rejects: pl.DataFrame
+    """The rows with a value that its column's type cannot hold. That value is null in `frame`."""
+    complete: bool = True
+    """False if reading stopped at the limit in bytes."""
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], values: Sequence[Checked], complete: bool) -> "Fetched":
+        named = [(column.name, checked) for column, checked in zip(columns, values, strict=True)]
+        frame = pl.DataFrame([checked.values.alias(name) for name, checked in named]).with_row_index(ROW)
+        rejects = (rejects_for(frame, name, c.reasons) for name, c in named if c.reasons is not None)
+        return cls(frame, all_rejects(rejects), complete)
+
+
+class SqlStore(Store):
+    transactional = True
+    BEGIN: ClassVar[str]
+    LOCK: ClassVar[str]
+    """What makes a SELECT keep others from changing its rows."""
+    JOIN_IN_ORDER: ClassVar[str]
+    TIMESTAMP_KINDS: ClassVar[tuple[Kind, ...]] = (Kind.DATETIME, Kind.DATE, Kind.INT)
+    row_keyword = ""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self.depth = 0
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def quoted(self, names: Sequence[str]) -> str:
+        return ", ".join(map(self.quote, names))
+
+    @abstractmethod
+    def table_sql(self, name: str) -> str: ...
+
+    @abstractmethod
+    def describe(self, name: str) -> Schema | None:
+        """A table or view, with its primary key as the key. None if there is none of that name."""
+
+    @abstractmethod
+    def describe_query(self, relation: str) -> Schema: ...
+
+    @abstractmethod
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        """Runs a statement. For a small result, of which each value is text, a number or None."""
+
+    @abstractmethod
+    def select(
+        self,
+        columns: Sequence[Column],
+        names: Sequence[str],
+        rest: str,
+        limit: int | None,
+        max_bytes: int | None,
+    ) -> Fetched:
+        """SELECT `names` and then `rest`, which yields at most `limit` rows."""
+
+    @abstractmethod
+    def literals(self, values: pl.Series, column: Column) -> pl.Series:
+        """Each value as SQL that cannot be read as anything else."""
+
+    def comparable(self, sql: str, column: Column) -> str:
+        """A value from a table of values, made fit to look up in an index of `column`."""
+        return sql
+
+    @abstractmethod
+    def key_test(
+        self, columns: Sequence[Column], names: Sequence[str], bound: pl.DataFrame, after: bool
+    ) -> str:
+        """Whether a row sorts after `bound`, or else not after it, in a form that an index can answer."""
+
+    @abstractmethod
+    def reads_few(self, rest: str, rows: int) -> bool:
+        """Whether the planner expects an index to narrow this FROM and WHERE to about that many rows."""
+
+    def odd_key_test(self, column: Column, name: str) -> str | None:
+        """Finds values that cannot be paged by, if the column can hold any."""
+        return f"{name} IS NULL" if column.nullable else None
+
+    @abstractmethod
+    def changed_test(self, column: Column, moment: datetime) -> str: ...
+
+    @abstractmethod
+    def settled_until(self, relation: str, column: Column, spec: SourceSpec) -> datetime | None: ...
+
+    def existing_key(self, spec: TargetSpec, fields: Schema) -> list[str] | None:
+        stored = self.describe(spec.name)
+        field_of = {column.name: name for name, column in stored_columns(fields, stored).items()}
+        return (
+            [field_of[name] for name in stored.key] if stored and set(stored.key) <= set(field_of) else None
+        )
+
+    @contextmanager
+    def patient(self) -> Iterator["SqlStore"]:
+        """A store without a time-out, for statements that take as long as the table is large."""
+        yield self
+
+    def tuples(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.Series:
+        """The literals of each row, with commas between them."""
+        literals = (self.literals(rows[column.name], column).fill_null("NULL") for column in columns)
+        return pl.select(pl.concat_str(literals, separator=",")).to_series()
+
+    def tuples_test(self, names: Sequence[str], tuples: pl.Series) -> str:
+        """Whether a row's values in several columns are one of `tuples`."""
+        return f"({', '.join(names)}) IN (({tuples.str.join('),(').item()}))"
+
+    def values_table(self, tuples: pl.Series, width: int) -> str:
+        """A table named VALUES, whose columns are haulage_0, haulage_1 and so on."""
+        names = ",".join(f"haulage_{at}" for at in range(width))
+        rows = tuples.str.join(f"),{self.row_keyword}(").item()
+        return f"(WITH v({names}) AS (VALUES {self.row_keyword}({rows})) SELECT * FROM v) AS {VALUES}"
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Within another, it is a savepoint."""
+        savepoint = f"SAVEPOINT haulage_{self.depth}"
+        begin, end, undo = (
+            (savepoint, f"RELEASE {savepoint}", f"ROLLBACK TO {savepoint}")
+            if self.depth
+            else (self.BEGIN, "COMMIT", "ROLLBACK")
+        )
+        self.query(begin)
+        self.depth += 1
+        try:
+            yield
+            self.query(end)
+        except BaseException:
+            try:
+                self.query(undo)
+            except HaulageError:
+                self.close()
+            raise
+        finally:
+            self.depth -= 1
+
+
+def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:
+    """The stored column of each field that has one. A file's header may also differ in spaces."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\s_]", "", name.lower())
+
+    columns = [column for column in stored.columns if column.name not in stored.hidden] if stored else []
+    by_name = {column.name.lower(): column for column in columns}
+    found = {}
+    for field in fields:
+        if field.name.lower() in by_name:
+            found[field.name] = by_name[field.name.lower()]
+        elif field.loose and len(alike := [c for c in columns if plain(c.name) == plain(field.name)]) == 1:
+            found[field.name] = alike[0]
+    return found
+
+
+def chunks(tuples: pl.Series, max_bytes: int) -> Iterator[pl.Series]:
+    """Runs of about `max_bytes`, each for one statement. A longer tuple stands alone."""
+    sizes = tuples.str.len_bytes().cast(pl.Int64) + 8
+    ends = sizes.cum_sum()
+    start = 0
+    while start < len(tuples):
+        end = max(start + 1, ends.search_sorted(ends[start] - sizes[start] + max_bytes, "right"))
+        yield tuples[start:end]
+        start = end

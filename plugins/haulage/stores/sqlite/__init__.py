@@ -1,0 +1,5 @@
+"""SQLite, through Python's own module."""
+
+from haulage.stores.sqlite.store import SQLiteStore
+
+__all__ = ["SQLiteStore"]
