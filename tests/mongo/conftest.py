@@ -14,7 +14,7 @@ from haulage.stores.protocol import Shape
 
 @pytest.fixture
 def open_target():
-    """The collection `c` as a target, and these rows encoded, for tests that act between the engine's steps."""
+    """The collection `c` as a target, and the rows encoded: for tests that act between two steps."""
     with ExitStack() as stores:
 
         def opened(settings, rows, key=("id",), mirror=False, spec=None):

@@ -1,9 +1,9 @@
 """What a job must get right before it writes to a collection, and advice on what would slow it down."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from haulage.data.schema import Column, Kind, Schema
+from haulage.data.schema import Kind, Schema
 from haulage.errors import JobError
 from haulage.stores.mongo.catalog import Description
 from haulage.stores.mongo.commands import Collection
@@ -11,7 +11,7 @@ from haulage.stores.mongo.key import ID, DocumentKey
 from haulage.stores.protocol import Shape
 
 # MongoDB sorts bytes by length first, and a duration is text there.
-_UNORDERED = (Kind.BYTES, Kind.TIME, Kind.JSON, Kind.STRUCT, Kind.LIST)
+_UNORDERED = (Kind.BYTES, Kind.TIME)
 
 
 def check_fields(shape: Shape, schema: Schema, key: DocumentKey) -> None:
@@ -22,11 +22,6 @@ def check_fields(shape: Shape, schema: Schema, key: DocumentKey) -> None:
             raise JobError(
                 f"{label}: MongoDB would read the field name `{name}` as a path or an operator. "
                 f'Rename it in `select`: "{name}" AS another_name.'
-            )
-    for column in _with_children(key.columns):
-        if column.kind in (Kind.LIST, Kind.JSON):
-            raise JobError(
-                f"{label}: `{column.name}` is {column.kind}, which cannot be a key. Cast it to text."
             )
     for name in shape.spec.fields_with("min", "max"):
         if (kind := schema[name].kind) in _UNORDERED:
@@ -96,12 +91,6 @@ def presplit_advice(shape: Shape, key: DocumentKey, collection: Collection, foun
         f"{shape.spec.label} is empty and has one chunk, so one shard would take every write. "
         f"Split it first. {points}:\n" + "\n".join(splits + moves)
     )
-
-
-def _with_children(columns: Iterable[Column]) -> Iterator[Column]:
-    for column in columns:
-        yield column
-        yield from _with_children(column.children)
 
 
 def _in_shell(collection: Collection) -> str:

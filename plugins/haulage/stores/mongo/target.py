@@ -21,7 +21,7 @@ from haulage.stores.mongo.encoding import encoded, prepared, stored
 from haulage.stores.mongo.key import ID, DocumentKey
 from haulage.stores.mongo.lookup import Lookup
 from haulage.stores.mongo.updates import Update, Updates
-from haulage.stores.protocol import Difference, Shape, Target
+from haulage.stores.protocol import MATCH, Difference, Shape, Target
 
 _DOCUMENT = "__haulage_document"
 _COMPARED = "__haulage_compared"
@@ -189,6 +189,22 @@ class MongoTarget(Target):
         with self._errors():
             for part in self._lookup.parts(keys):
                 self._collection.delete_many(self._key.exactly(part), **self._lookup.options)
+
+    def namesakes(self, rows: pl.DataFrame) -> pl.DataFrame:
+        found = [rows.clear().select(self.key).with_row_index(MATCH)]
+        with self._errors():
+            for at, query in enumerate(self._key.each(rows) if self._lookup.collation else ()):
+                found += [keys.with_row_index(MATCH, at) for keys in self._lookup.keys(query)]
+        held = pl.concat(found)
+        return held.filter(held[self.key].to_struct() != rows[held[MATCH]][self.key].to_struct())
+
+    def respell(self, rows: pl.DataFrame) -> None:
+        if ID in self._key.names:
+            return  # It cannot change, so these rows end up rejected.
+        spellings = packing.documents(self._key.encoded(rows)).payloads.to_pylist()
+        with self._errors():
+            for query, spelling in zip(self._key.each(rows), spellings, strict=True):
+                self._collection.update_one(query, {"$set": decoded(spelling)}, **self._lookup.options)
 
     def _paired(self, rows: pl.DataFrame, documents: pl.Series) -> Iterator[tuple[int, Document]]:
         """Those documents that have the key of a row, each with that row's place."""
