@@ -137,7 +137,7 @@ class DirectSync:
         if self._run.writes:
             write_all(loads, entry, move.still_yields, multiplied=move.transform is not None)
         else:
-            compare_all(loads, entry)
+            compare_all(loads, entry, audit=self._run.options.action == "verify")
 
         kept = without(origins, entry.rejected).height
         for load, done in zip(loads, encoded, strict=True):

@@ -1,6 +1,7 @@
 """The account of one piece: what became of its rows, with the rejected ones kept as JSON Lines."""
 
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
@@ -39,6 +40,7 @@ class Entry:
     tallies: list[Tally]
     rejects: list[pl.DataFrame] = field(default_factory=list)
     differences: list[Finding] = field(default_factory=list)
+    audits: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     @classmethod
     def of(cls, targets: int) -> "Entry":
@@ -73,6 +75,8 @@ class Ledger:
         for total, tally in zip(outcome.tallies, entry.tallies, strict=True):
             total.add(tally)
         outcome.differences = grouped([*outcome.differences, *entry.differences], DIFFERING_KEYS)
+        for at, counts in entry.audits.items():
+            outcome.audits.setdefault(at, Counter()).update(counts)
         if not entry.rejects:
             return
         rejected = entry.rejected

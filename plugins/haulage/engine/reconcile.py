@@ -85,9 +85,10 @@ class Reconciliation:
         for at, leg in enumerate(move.legs):
             if leg.target.costly_reads and not move.plan.since:
                 self.findings[at] = dict(retried(partial(leg.target.findings, False)))
-                if self.findings[at].get(STORE_TOTAL, 0) >= sum(
-                    p.outcome.tallies[at].present for p in self.pieces
-                ):
+                # A key that several source rows yield is read back in each of their ranges.
+                together = max if leg.presence_only else sum
+                present = [piece.outcome.tallies[at].present for piece in self.pieces]
+                if self.findings[at].get(STORE_TOTAL, 0) >= together(present):
                     for piece in self.pieces:
                         piece.trust_sample(at)
 

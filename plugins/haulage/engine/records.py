@@ -5,6 +5,7 @@ Each is small, is JSON, and has a version. None holds a secret, or more of a row
 
 import base64
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, Self
@@ -185,6 +186,8 @@ class Outcome(BaseModel):
     """For each target, the rows that went into the staged data, or came out of it."""
     rejects: list[Finding] = []
     differences: list[Finding] = []
+    audits: dict[int, Counter[str]] = {}
+    """What `verify` had each target count, by its position."""
     retry_keys: list[Key] = []
     """The keys of the rejected rows, unless there are more than RETRY_KEYS. They are source keys, or for
     staged rows a target's position and key."""

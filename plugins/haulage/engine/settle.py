@@ -44,12 +44,15 @@ class _UndoError(Exception):
         self.load, self.rejects = load, rejects
 
 
-def compare_all(loads: Sequence[Load], entry: Entry) -> None:
+def compare_all(loads: Sequence[Load], entry: Entry, audit: bool) -> None:
     """Stops after the difference, as a dry run and `verify` do."""
     for load in loads:
         leg, difference = load.leg, load.leg.target.compare(load.rows, load.span)
         surplus = _surplus_children(load, None, no_rejects())
         entry.tallies[load.position].add(_tally(load.rows, difference)).deleted += surplus.height
+        if audit:
+            held = not_matching(load.rows, difference.missing[leg.key])
+            entry.audits[load.position].update(leg.target.audit(held))
         changed = difference.changed.partition_by(Difference.FIELD, as_dict=True)
         kinds = [
             ("", "is missing from the target", difference.missing),

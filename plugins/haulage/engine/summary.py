@@ -67,6 +67,8 @@ def _table_report(run: Run, table: Reconciliation) -> TableReport:
         target = TargetReport(name=name, findings=table.findings.get(at, {}))
         for outcome in outcomes:
             target.add(outcome.tallies[at])
+            for about, count in outcome.audits.get(at, {}).items():
+                target.findings[about] = target.findings.get(about, 0) + count
         target.deleted += table.deleted.get(at, 0)
         target.stray = table.strays[at].rows if at in table.strays else 0
         counts = [piece.counted[at] if piece.counted else None for piece in table.pieces]

@@ -219,7 +219,10 @@ class Target(ABC):
         """
 
     def pending(self, rows: pl.DataFrame, span: Span | None = None) -> Difference:
-        """What to write. A store in which reading first saves nothing may call every row missing."""
+        """What to write. A store in which reading first saves nothing may call every row missing.
+
+        One in which a half-written row looks whole writes the rows that it calls unchanged again, here.
+        """
         return self.compare(rows, span)
 
     @abstractmethod
@@ -265,8 +268,12 @@ class Target(ABC):
     def finish(self) -> None:  # noqa: B027
         """Work that is cheaper once all rows are in, such as building indexes."""
 
+    def audit(self, rows: pl.DataFrame) -> Mapping[str, int]:
+        """What `verify` counts among encoded rows that the target holds. The sums join `findings`."""
+        return {}
+
     def findings(self, thorough: bool) -> Mapping[str, int]:
-        """Counts for the report, by name, such as edges with a missing end. `verify` is thorough."""
+        """Counts for the report, by name, such as the store's own total. `verify` is thorough."""
         return {}
 
 

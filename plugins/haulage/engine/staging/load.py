@@ -32,7 +32,7 @@ class StagedSync:
         for position, staged in enumerate(self._staged):
             for rows in staged.rows(self._piece.index):
                 self._sync(position, rows)
-        self._ledger.outcome.staging = self._staged[0].digest
+            self._ledger.outcome.staging = self._staged[0].digest
 
     def repair(self, rejected: Sequence[Key]) -> int:
         """Syncs the rejected keys, and those that the target lacks. Returns how many the latter were."""
@@ -87,7 +87,7 @@ class StagedSync:
             self._run.require_latest()
             write_all(loads, entry, partial(self._still_yields, position), multiplied=False)
         else:
-            compare_all(loads, entry)
+            compare_all(loads, entry, audit=self._run.options.action == "verify")
         return entry
 
     def _still_yields(self, position: int, leg: Leg, keys: pl.DataFrame) -> pl.DataFrame:
