@@ -6,8 +6,11 @@ from pathlib import Path
 
 from devtools.airflow_stack import AirflowStack
 from devtools.sample_connections import EXAMPLE_JOBS, in_sqlite
+from haulage.engine.verdict import Report
+from haulage.report.text import report_text
 
 JOB = "copy_orders"
+STEPS = ["plan", "partition", "validate"]
 
 
 def main() -> int:
@@ -16,11 +19,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as data, AirflowStack(EXAMPLE_JOBS, in_sqlite(Path(data))) as airflow:
         run = airflow.api.trigger(JOB)
         state = run.wait()
-        for name, task in run.tasks().items():
+        for name, task in sorted(run.tasks().items(), key=lambda item: STEPS.index(item[1]["task_id"])):
             label = task["rendered_map_index"] or ""
             print(f"  {name:<14}{task['state']:<10}{label}")
-        print(f"\n{run.log('validate')}")
-    return 0 if state == "success" else 1
+        if state != "success":
+            print(f"\n{run.log('plan')}\n\n{run.log('validate')}")
+            return 1
+        print(f"\n{report_text(Report.model_validate(run.xcom('validate', 'report')))}")
+    return 0
 
 
 if __name__ == "__main__":
