@@ -43,7 +43,17 @@ def test_a_proof_holds_for_the_whole_file(files):
 
 def test_a_cell_that_is_no_number_is_rejected_and_never_null(files):
     good, bad = files.column(["1.5", "2.5", "3,5", "n/a", "12 kg", "1,2,3", "#N/A"])
-    assert (good, bad) == (["1.5", "2.5"], ['is not a number with "." as its `decimal` mark'] * 5)
+    assert (good, len(bad)) == (["1.5", "2.5"], 5)
+    assert bad[0] == 'is not a number with "." as its `decimal` mark'
+
+
+def test_one_slip_does_not_multiply_a_column_by_a_thousand(files):
+    with pytest.raises(JobError, match="Set `decimal`"):
+        files.column([*["1.234"] * 9, "2,5"])
+
+
+def test_true_and_false_fit_an_integer(files):
+    assert files.column(["TRUE", "false"], Kind.INT) == ([1, 0], [])
 
 
 def test_an_id_that_a_spreadsheet_cut_short_is_rejected(files):

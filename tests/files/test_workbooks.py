@@ -57,7 +57,7 @@ def test_a_title_empty_rows_and_a_cover_sheet_are_passed_over(files):
     table = [["Staff"], [], [None, " id", "name "], [None, 1, "Al"], [], [None, 2, "Bo"]]
     file = files.workbook({"Read me": [["Exported on Monday"]], "Data": table})
     assert files.read(file) == (ROWS, [])
-    assert files.source(file).notes() == [
+    assert files.source(file).notes()[:2] == [
         "The column names are taken from row 3 of the sheet Data in data.xlsx.",
         "Only the sheet Data of data.xlsx is read. Set `sheet` for Read me.",
     ]
@@ -91,4 +91,4 @@ def test_one_far_cell_does_not_fill_the_memory(files):
 @pytest.mark.parametrize("content", [b"", b"id,name\n1,Al\n"])
 def test_what_is_no_workbook_is_refused(files, content):
     with pytest.raises(JobError, match="not a readable workbook"):
-        files.read(files.write(content, "data.xlsx"))
+        files.source(files.write(content, "data.xlsx")).notes()

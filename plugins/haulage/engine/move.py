@@ -22,7 +22,8 @@ from haulage.errors import JobError
 from haulage.job import Job, TargetSpec
 from haulage.stores import store_class
 from haulage.stores.connection import Connections
-from haulage.stores.protocol import MATCH, Page, Source, Store, Table, TooLargeError
+from haulage.stores.loose import names_in
+from haulage.stores.protocol import MATCH, Page, Queue, Source, Store, Table, TooLargeError
 
 _BATCH_ROWS = 50_000
 _LOOKUP_ROWS = 20_000
@@ -76,6 +77,8 @@ class Move:
         self._planned_at, self._moved_as = planned_at, moved_as
         self.whole_source = open_source(job, stores, options)
         """The source without the watermark's filter."""
+        if not job.source.is_table:
+            self.whole_source.expect(names_in(job))
         if plan.spans:
             self.whole_source.pin(plan.spans)
 
@@ -98,10 +101,16 @@ class Move:
         assert isinstance(source, Table)
         return source
 
+    @property
+    def _shapeless(self) -> bool:
+        """A queue with no readable message has no columns to check a target by, or to create one with."""
+        source = self.whole_source
+        return isinstance(source, Queue) and source.schema.hidden >= set(source.schema.names)
+
     @cached_property
     def lookups(self) -> list[Lookup]:
         lookups: list[Lookup] = []
-        for name, spec in self.job.lookups.items():
+        for name, spec in () if self._shapeless else self.job.lookups.items():
             if not spec.conn and len(self.job.source.conn or []) > 1:
                 raise JobError(f"The source has several connections, so the lookup `{name}` needs `conn`.")
             store = self.stores(spec.conn or (self.job.source.conn or [""])[0])
@@ -113,11 +122,15 @@ class Move:
 
     @cached_property
     def transform(self) -> Transform | None:
+        if self._shapeless:
+            return None
         lossy = {name for target in self.job.all_targets for name in target.lossy or []}
         return Transform(self.job, self._with(self.lookups), lossy) if self.job.transform else None
 
     @cached_property
     def legs(self) -> list[Leg]:
+        if self._shapeless:
+            return []
         given = (
             self.transform.expect(self.plan.transformed or "") if self.transform else self._with(self.lookups)
         )

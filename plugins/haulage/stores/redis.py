@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import compress
-from operator import itemgetter
+from operator import itemgetter, not_
 from typing import Any
 
 import polars as pl
@@ -18,7 +18,7 @@ from haulage.data.schema import Column, Kind
 from haulage.errors import JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.protocol import BATCH_BYTES, Source, Store
-from haulage.stores.queues.messages import Cells, field_cells, fields_as_text, json_cells
+from haulage.stores.queues.messages import Cells, as_text, field_cells, fields_as_text, json_cells
 from haulage.stores.queues.source import MessageQueue
 
 Entry = tuple[bytes, list[bytes]]
@@ -112,9 +112,7 @@ class Stream(MessageQueue[Entry]):
         self._store = store
 
     def notes(self) -> list[str]:
-        return (
-            [] if self._state()[0] else [f"There is no stream {self.name} yet, so there is nothing to take."]
-        )
+        return super().notes() if self._state()[0] else [f"There is no stream {self.name} yet."]
 
     def unread(self) -> list[Span]:
         stream, group = self._state()
@@ -155,17 +153,22 @@ class Stream(MessageQueue[Entry]):
             count = min(BATCH_BYTES * len(some) // (size + 1) + 1, count * 32)
 
     def cells(self, messages: list[Entry]) -> Cells:
-        entries = list(map(itemgetter(1), messages))
-        rows, own = pl.int_range(len(entries), dtype=pl.UInt32, eager=True), {n.encode() for n in self.named}
-        # A lone field holds a JSON object, unless the job names it as a column.
-        lone = pl.Series([len(entry) == 2 and entry[0] not in own for entry in entries], dtype=pl.Boolean)
-        bodies = list(map(itemgetter(1), compress(entries, lone.to_list())))
-        flat = list(compress(entries, (~lone).to_list()))
-        return field_cells(flat, rows.filter(~lone)).plus(json_cells(bodies, rows.filter(lone)))
+        lone, bodies, entries = self._by_form(messages)
+        return field_cells(entries, (~lone).arg_true()).plus(json_cells(bodies, lone.arg_true()))
 
     def places(self, messages: list[Entry], span: Span) -> pl.DataFrame:
+        lone, bodies, entries = self._by_form(messages)
         ids = pl.Series(list(map(itemgetter(0), messages)), dtype=pl.Binary).cast(pl.String)
-        return pl.DataFrame({_ID: ids, self.MESSAGE: fields_as_text(list(map(itemgetter(1), messages)))})
+        texts = pl.concat([fields_as_text(entries), as_text(pl.Series(bodies, dtype=pl.Binary))])
+        order = pl.concat([(~lone).arg_true(), lone.arg_true()]).arg_sort()
+        return pl.DataFrame({_ID: ids, self.MESSAGE: texts.gather(order)})
+
+    def _by_form(self, messages: list[Entry]) -> tuple[pl.Series, list[bytes], list[list[bytes]]]:
+        """Which entries hold a JSON object, in a lone field that the job does not name; those; the others."""
+        entries, named = list(map(itemgetter(1), messages)), {name.encode() for name in self.named}
+        lone = [len(entry) == 2 and entry[0] not in named for entry in entries]
+        bodies = list(map(itemgetter(1), compress(entries, lone)))
+        return pl.Series(lone, dtype=pl.Boolean), bodies, list(compress(entries, map(not_, lone)))
 
     def is_past(self, spans: Sequence[Span]) -> bool:
         position = self._state()[1].get("last-delivered-id", b"0-0").decode()

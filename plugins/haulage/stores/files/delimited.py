@@ -21,7 +21,7 @@ from haulage.stores.files.listing import size_of
 from haulage.stores.files.reader import LINE, Heading, Reader, Rows
 
 _HEAD_CHARACTERS = 1 << 18
-_CHUNK_CHARACTERS = 4 << 20
+_CHUNK_CHARACTERS = 2 << 20
 _ROW_CHARACTERS = 64 << 20
 _SEPARATORS = ",;\t|"
 

@@ -11,6 +11,8 @@ from haulage.errors import JobError
 _PLAIN = r"^-?[0-9]+(\.[0-9]+)?$"
 _GAP = "[ \u00a0\u202f'’]"
 _CUT_SHORT = r"^\s*-?[0-9](\.[0-9]{1,5})?[eE]\+?(1[1-9]|2[0-9])\s*$"
+_CELLS_A_PROOF = 4
+"""How many doubtful cells one clear cell vouches for, so that a slip cannot change a whole column."""
 
 
 def _spelling(mark: str) -> str:
@@ -45,7 +47,8 @@ class Numerals:
 
     def _respelt(self, values: pl.Series, to: Column) -> Checked:
         mark = self.mark or "."
-        fits = values.str.contains(_spelling(mark))
+        # Words are left to the conversion, which knows true and false.
+        fits = values.str.contains(_spelling(mark)) | ~values.str.contains("[0-9]")
         digits = values.str.replace_all(f"{_GAP}|[{'.' if mark == ',' else ','}]", "")
         done = Checked(digits.str.replace(",", ".", literal=True))
         done = done.unless(~fits, f'is not a number with "{mark}" as its `decimal` mark')
@@ -55,30 +58,30 @@ class Numerals:
         return done
 
     def _settle(self, cells: dict[str, pl.Series], wanted: dict[str, Column]) -> None:
-        proofs, doubt, assumed_before = {".": 0, ",": 0}, None, self.assumed
+        proofs, unproven, doubt = {".": 0, ",": 0}, 0, None
         for name, values in cells.items():
             marked = values.filter(values.str.contains("[.,]"))
             point, comma = (marked.str.contains(_spelling(mark)) for mark in ".,")
             proofs["."] += int((point & ~comma).sum())
             proofs[","] += int((comma & ~point).sum())
             either = marked.filter(point & comma)
+            unproven += len(either)
             if self.possible[0] == ".":
-                self.assumed |= len(either) > 0
-                either = either.filter(
-                    either.str.contains(r",|\.000$" if wanted[name].kind is Kind.INT else ",")
-                )
+                thousands = r",|\.000$" if wanted[name].kind is Kind.INT else ","
+                either = either.filter(either.str.contains(thousands))
             doubt = doubt or (f"`{name}` holds {either[0]}" if len(either) else None)
-        if proofs[","] > proofs["."]:
-            if "," not in self.possible or assumed_before:
-                raise JobError(f'{self.file} has numbers with a decimal comma. Set `decimal` to "," or ".".')
-            self.mark = ","
-        elif proofs["."] and "," in self.possible:
-            self.mark = "."
-        elif doubt and not proofs["."]:
+        likely = max(proofs, key=proofs.__getitem__)
+        proven = proofs[likely] * _CELLS_A_PROOF >= max(unproven, 1)
+        if likely == "," and (not proven or "," not in self.possible or self.assumed):
+            raise JobError(f'{self.file} has numbers with a decimal comma. Set `decimal` to "," or ".".')
+        if doubt and not proven:
             raise JobError(
                 f"In {self.file}, {doubt}, whose mark may stand before decimals or between thousands. "
                 'Set `decimal` to "." or ",".'
             )
+        self.assumed |= unproven > 0
+        if proven and "," in self.possible:
+            self.mark = likely
 
 
 def _signed(values: pl.Series) -> pl.Series:

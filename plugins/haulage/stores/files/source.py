@@ -39,7 +39,8 @@ class FileSource(Source):
         self._spec, self._other_file = spec, other_file
         self._folder = Folder(spec.file or "", folder, connections)
         self._job_names: Collection[str] = ()
-        self._spellings: dict[str, tuple[Numerals, Dates]] = {}
+        self._spelling: tuple[Numerals, Dates] | None = None
+        """Of the file that is being read."""
 
     def expect(self, names: Collection[str]) -> None:
         self._job_names = names
@@ -74,7 +75,10 @@ class FileSource(Source):
 
     def notes(self) -> list[str]:
         with reading(self._first.name):
-            return self._first.notes()
+            notes = self._first.notes()
+        if not self._spec.types and any(column.loose for column in self.schema):
+            notes.append("A cell is text, unless the target's column or `types` gives it another type.")
+        return notes
 
     def split(self, parts_for: PartsFor, within: Span) -> list[Span]:
         """Only reading from the top tells a row's end from a quoted line break, so files stay whole."""
@@ -92,10 +96,11 @@ class FileSource(Source):
     def read(self, span: Span, rows: int, columns: Sequence[str] | None = None) -> Iterator[Page]:
         self.confirm([span])
         reader = self._reader(span.part)
+        del self._first  # A workbook's memory is given back with its reader.
         try:
             with reading(span.part):
-                spelling = Numerals(span.part, self._spec.decimal, reader.decimal_marks)
-                self._spellings[span.part] = spelling, Dates(span.part, self._spec.date_format)
+                numerals = Numerals(span.part, self._spec.decimal, reader.decimal_marks)
+                self._spelling = numerals, Dates(span.part, self._spec.date_format)
                 for found in reader.read(rows):
                     if found.frame.height:
                         yield self._page(found, span)
@@ -119,9 +124,9 @@ class FileSource(Source):
     def _plain(self, batch: Batch, wanted: Mapping[str, Column]) -> Batch:
         frame = batch.frame
         wanted = {name: to for name, to in wanted.items() if batch.schema[name].loose}
-        if not wanted or not frame.height:
+        if not wanted or not self._spelling:
             return batch
-        numerals, dates = self._spellings[frame[FILE][0]]
+        numerals, dates = self._spelling
         cells = {name: blank_as_null(frame[name], to) for name, to in wanted.items()}
         numeric = {name: to for name, to in wanted.items() if to.kind in (Kind.INT, Kind.FLOAT, Kind.DECIMAL)}
         done = {name: Checked(values) for name, values in cells.items()}

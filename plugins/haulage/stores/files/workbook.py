@@ -40,7 +40,8 @@ class WorkbookReader(Reader):
             return self._first.header.heading
 
     def notes(self) -> list[str]:
-        first = self._first
+        with self._understood():
+            first = self._first
         others = [name for name in self._book.sheet_names if name != first.sheet.name and not self.spec.sheet]
         unread = (
             f"Only the sheet {first.sheet.name} of {self.name} is read. Set `sheet` for {', '.join(others)}."

@@ -70,7 +70,11 @@ class MessageQueue(Queue, Generic[Message]):
         """Whether the group has gone beyond the end of one of these."""
 
     def expect(self, names: Collection[str]) -> None:
-        self.named += [name for name in names if name not in self._hidden]
+        self.named += names
+
+    def notes(self) -> list[str]:
+        unchecked = f"No readable message waits in {self.name}, so the targets were not checked."
+        return [] if self._survey.types else [unchecked]
 
     def pin(self, spans: Sequence[Span]) -> None:
         self._pinned = spans
@@ -131,7 +135,9 @@ class MessageQueue(Queue, Generic[Message]):
             frame = frame.filter(pl.col("name").is_in(self.spec.columns))
         taken = frame.filter(pl.col("name").is_in([*self._hidden, ROW, ""]))
         reserved = rejects_for(taken, taken["name"], "is a name that Haulage keeps for itself")
-        rejects = all_rejects([cells.rejects, reserved])
+        rows = pl.int_range(len(messages), dtype=pl.UInt32, eager=True).to_frame(ROW)
+        bare = rejects_for(without(rows, frame), "", "has no field that the job reads")
+        rejects = all_rejects([cells.rejects, reserved, bare])
         return Cells(without(frame, rejects), rejects)
 
     def _page(self, messages: list[Message], span: Span) -> Page:
@@ -172,9 +178,10 @@ class MessageQueue(Queue, Generic[Message]):
             pages[whole.part] = found or [whole.between(after, after)]
             room -= sum(page.rows for page in found)
         self.unread()  # Retention may have overtaken the first page.
-        # With no message to go by, the job's own names stand in, so that it can still be checked.
-        names = self.spec.columns or [*seen] or self.named
-        types = {name: _common_type(seen[name]) for name in names} | (self.spec.types or {})
+        types = {}
+        if seen:
+            types = {name: _common_type(seen[name]) for name in self.spec.columns or [*seen]}
+            types |= self.spec.types or {}
         return _Survey([pages[whole.part] for whole in waiting], types)
 
     def _count_types(self, messages: list[Message], seen: dict[str, Counter[str]]) -> None:
