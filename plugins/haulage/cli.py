@@ -1,7 +1,6 @@
 """The `haulage` command. Its heavy imports wait until a command needs them."""
 
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from haulage.errors import HaulageError
+from haulage.threads import one_thread_each
 
 NOT_RECONCILED, WRONG_JOB = 1, 2
 
@@ -132,6 +132,14 @@ def retry(
         typer.echo(retry_failed(dag_id, run_id))
 
 
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a job file, for completion in an editor."""
+    from haulage.job.json_schema import json_schema
+
+    typer.echo(json_schema(), nl=False)
+
+
 def _execute(
     name: str, workers: int | None, since: str | None, as_json: bool, html: Path | None, **options: Any
 ) -> None:
@@ -205,9 +213,7 @@ def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def main() -> None:
-    # The workers are the parallelism. More threads in each would only take memory.
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    one_thread_each()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logger = logging.getLogger("haulage")
