@@ -67,14 +67,16 @@ class Graph:
     def rows(self, query):
         return sorted(self.run(query), key=lambda row: row[:1] + tuple(map(repr, row[1:])))
 
-    def define(self, *statements, vid_type="INT64"):
+    def define(self, *statements):
         """Creates the space with these tags and edge types, and waits until they are usable."""
-        create = f"CREATE SPACE {self.space} (partition_num = 4, vid_type = {vid_type})"
+        create = f"CREATE SPACE {self.space} (partition_num = 4, vid_type = INT64)"
         self.execute("; ".join([create, f"USE {self.space}", *statements]))
-        vid = "0" if vid_type == "INT64" else '""'
         for word, name in re.findall(r"CREATE (TAG|EDGE) (\w+) ?\(", " ".join(statements)):
-            key, column = (vid, "id(vertex)") if word == "TAG" else (f"{vid}->{vid}", "src(edge)")
-            self.run(f"FETCH PROP ON {name} {key} YIELD {column}")
+            # One id in each partition.
+            keys, column = (
+                ("0,1,2,3", "id(vertex)") if word == "TAG" else ("0->0,1->1,2->2,3->3", "src(edge)")
+            )
+            self.run(f"FETCH PROP ON {name} {keys} YIELD {column}")
 
     def walks(self, edge, starts, direction="", more=""):
         """The edges that a traversal finds from these ids."""

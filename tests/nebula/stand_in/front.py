@@ -21,10 +21,10 @@ class HangUp(BaseException):
 class Front:
     """`connect()` gives a context manager of the service behind it, for one client."""
 
-    def __init__(self, connect, tls=None):
-        self.requests, self.sessions = [], set()
+    def __init__(self, connect, tls=None, port=0):
+        self.requests, self.sessions, self._clients = [], set(), []
         self._connect, self._tls, self._faults = connect, tls, []
-        self._listener = socket.create_server((LOOPBACK, 0))
+        self._listener = socket.create_server((LOOPBACK, port))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -41,6 +41,12 @@ class Front:
     def faults_left(self):
         return len(self._faults)
 
+    def abandoned_sessions(self):
+        """Signing out has no reply, so this waits for the clients to hang up."""
+        for serving in self._clients:
+            serving.join()
+        return len(self.sessions)
+
     def sent(self, text):
         return [request for request in self.requests if text.encode() in request]
 
@@ -55,7 +61,9 @@ class Front:
     def _accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+                serving = threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True)
+                self._clients.append(serving)
+                serving.start()
 
     def _serve(self, client):
         with (

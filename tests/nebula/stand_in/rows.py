@@ -77,6 +77,7 @@ class RowStatements:
         self._check_ids(keys, reading=True)
 
         def rows():
+            space.need_leaders()
             for key in keys:
                 space.check_length(*key)
                 if key in kind.rows:

@@ -78,6 +78,12 @@ class Space:
     roles: dict = field(default_factory=dict)
     stats: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
+    elections: list = field(default_factory=lambda: [1])
+    """The partitions that have no leader until the next read."""
+
+    def need_leaders(self):
+        if self.elections:
+            raise storage_error(f"Not the leader of {self.elections.pop()}. Please retry later.")
 
     def takes(self, vid):
         return isinstance(vid, int if self.vid_type == "INT64" else str)

@@ -145,7 +145,7 @@ class Client:
 def _decoded(reply: bytes) -> _Reply:
     try:
         return msgspec.json.decode(reply, type=_Reply)
-    except UnicodeDecodeError:
+    except msgspec.DecodeError:
         # A string property holds any bytes, and the server puts them in its JSON as they are.
         parsed = json.loads(reply.decode(errors="surrogateescape"))
         results = [_Result([_Row(tuple(r["row"])) for r in one.get("data", ())]) for one in parsed["results"]]

@@ -107,7 +107,7 @@ class Elements(ABC):
 
     def _change(self, head: str, items: pl.Series) -> None:
         for some in listed(items, self._room(head)):
-            self.space.change(head.encode() + some)
+            self.space.run(head.encode() + some)
 
     def _room(self, around: str) -> int:
         return self.space.client.extras.max_request_bytes - len((self.space.use + around).encode())

@@ -122,9 +122,9 @@ class Layout:
         for peer in lacking:
             # Someone else may have created it meanwhile, and otherwise.
             peer.check()
-            self.space.wait_until_usable(peer.elements.probe(peer.named))
+            self.space.once_usable(peer.elements.probe(peer.named))
         for peer in indexed:
-            self.space.wait_until_usable(f"{peer.elements.lookup} | LIMIT 1")
+            self.space.once_usable(f"{peer.elements.lookup} | LIMIT 1")
 
     def _changes(self, namesakes: Sequence["Layout"]) -> list[str]:
         new = [*{field.name: field for peer in namesakes for field in peer._new_properties()}.values()]

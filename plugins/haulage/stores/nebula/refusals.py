@@ -24,7 +24,11 @@ _FINAL = (ErrorCode.E_SYNTAX_ERROR, ErrorCode.E_EXECUTION_ERROR, ErrorCode.E_SEM
 SESSION_LOST = (ErrorCode.E_SESSION_INVALID, ErrorCode.E_SESSION_TIMEOUT)
 
 
-class UnknownNameError(TransientError):
+class NotReadyError(TransientError):
+    """The server answered, and cannot do it just now."""
+
+
+class UnknownNameError(NotReadyError):
     """A space, tag, edge type or property is missing, or so new that some service has yet to hear of it."""
 
     def __init__(self, conn_id: str, text: str) -> None:
@@ -57,5 +61,5 @@ def refusal(conn_id: str, code: int, text: str) -> HaulageError:
         return JobError(
             f"NebulaGraph refuses the login of `{conn_id}` ({text}): check its user and password."
         )
-    kind = TransientError if passing or code not in _FINAL else JobError
+    kind = NotReadyError if passing or code not in _FINAL else JobError
     return kind(f"NebulaGraph `{conn_id}` answers: {text}")

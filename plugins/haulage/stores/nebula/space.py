@@ -1,5 +1,6 @@
 """A graph space: what it holds, and waiting for what was just created in it."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
@@ -8,7 +9,9 @@ from haulage.errors import JobError, TransientError
 from haulage.stores.nebula.client import Client, Rows
 from haulage.stores.nebula.fields import Field
 from haulage.stores.nebula.ngql import quoted_name
-from haulage.stores.nebula.refusals import UnknownNameError
+from haulage.stores.nebula.refusals import DeniedError, NotReadyError, UnknownNameError
+
+log = logging.getLogger(__name__)
 
 Word = Literal["TAG", "EDGE"]
 _Answer = TypeVar("_Answer")
@@ -21,14 +24,16 @@ _STATS_PATIENCE = 4 * 3600
 def wait_for(
     answer: Callable[[], _Answer | None], what: str, patience: float = HEARTBEAT_PATIENCE
 ) -> _Answer:
-    """The first answer that is not None."""
-    began = time.monotonic()
-    while (found := answer()) is None:
-        waited = time.monotonic() - began
-        if waited > patience:
-            raise TransientError(f"NebulaGraph took more than {patience:.0f} s to {what}.")
+    """The first answer that is not None. A new space has names to learn and leaders to elect meanwhile."""
+    began, cause = time.monotonic(), ""
+    while (waited := time.monotonic() - began) < patience:
+        try:
+            if (found := answer()) is not None:
+                return found
+        except NotReadyError as error:
+            cause = f" {error}"
         time.sleep(min(0.01 + waited / 10, 5))
-    return found
+    raise TransientError(f"NebulaGraph took more than {patience:.0f} s to {what}.{cause}")
 
 
 class Space:
@@ -36,16 +41,12 @@ class Space:
         self.client, self.name = client, name
         # In every request, since a session that outlives a restart forgets its space.
         self.use = f"USE {quoted_name(name)}; "
-        self._totals: dict[tuple[str, str], int] | None = None
+        self._totals: dict[str, int] = {}
 
     def run(self, statement: str | bytes) -> Rows:
         return self.client.run(
             self.use.encode() + (statement.encode() if isinstance(statement, str) else statement)
         )
-
-    def change(self, statement: bytes) -> None:
-        self._totals = None
-        self.run(statement)
 
     def vid_type(self) -> str | None:
         """None if there is no such space."""
@@ -55,7 +56,7 @@ class Space:
             return None
 
     def names(self, word: Word) -> list[str]:
-        return [row[0] for row in self._once_known(f"SHOW {word}S")]
+        return [row[0] for row in self.once_usable(f"SHOW {word}S")]
 
     def properties(self, word: Word, name: str) -> list[Field] | None:
         """None if there is no such tag or edge type."""
@@ -67,7 +68,7 @@ class Space:
         ]
 
     def has_index(self, word: Word, name: str) -> bool:
-        return any(row[1] == name for row in self._once_known(f"SHOW {word} INDEXES"))
+        return any(row[1] == name for row in self.once_usable(f"SHOW {word} INDEXES"))
 
     def creation(self, vid_type: str) -> str:
         sizing = self.client.extras.model_dump(include={"partition_num", "replica_factor"}, exclude_none=True)
@@ -88,40 +89,34 @@ class Space:
 
         wait_for(forgotten, f"forget what was dropped from `{self.name}`")
 
-    def wait_until_usable(self, probe: str) -> None:
-        self._once_known(probe)
+    def total(self, name: str) -> int | None:
+        """The rows of a tag or edge type. None if the server will not count them.
 
-    def total(self, word: Word, name: str) -> int:
-        """By a pass of the storage services over the space, which its targets share."""
-        if self._totals is None:
-            self._count_afresh()
-            self._totals = {(kind.upper(), name): count for kind, name, count in self.run("SHOW STATS")}
-        return self._totals.get((word, name), 0)
+        One pass over the space answers once for each name, so that asking again counts again.
+        """
+        if name not in self._totals:
+            try:
+                stats = self.run("SHOW STATS") if self._count_afresh() else []
+            except DeniedError:
+                stats = []  # Counting is a job, which a read-only user may not submit.
+            self._totals = {counted: rows for kind, counted, rows in stats if kind != "Space"}
+        return self._totals.pop(name, None)
 
-    def _count_afresh(self) -> None:
+    def _count_afresh(self) -> bool:
         earlier = {row[0] for row in self.run("SHOW JOBS")}
         # While a count is running the server hands out its id, and that count may predate our writes.
-        while self._counted() in earlier:
-            pass
+        while (job := self.run("SUBMIT JOB STATS")[0][0]) in earlier:
+            self._outcome(job)
+        if (outcome := self._outcome(job)) != "FINISHED":
+            log.warning("NebulaGraph's count of `%s` ended as %s: see SHOW JOB %s.", self.name, outcome, job)
+        return outcome == "FINISHED"
 
-    def _counted(self) -> int:
-        job: int = self.run("SUBMIT JOB STATS")[0][0]
-
-        def outcome() -> str | None:
+    def _outcome(self, job: int) -> str:
+        def ended() -> str | None:
             status: str = self.run(f"SHOW JOB {job}")[0][2]
             return None if status in ("QUEUE", "RUNNING") else status
 
-        if (status := wait_for(outcome, f"count the rows of `{self.name}`", _STATS_PATIENCE)) != "FINISHED":
-            raise TransientError(
-                f"NebulaGraph's count of `{self.name}` ended as {status}: see SHOW JOB {job}."
-            )
-        return job
+        return wait_for(ended, f"count the rows of `{self.name}`", _STATS_PATIENCE)
 
-    def _once_known(self, statement: str) -> Rows:
-        def rows() -> Rows | None:
-            try:
-                return self.run(statement)
-            except UnknownNameError:
-                return None
-
-        return wait_for(rows, f"make `{self.name}` and its schema usable")
+    def once_usable(self, statement: str) -> Rows:
+        return wait_for(lambda: self.run(statement), f"make `{self.name}` and its schema usable")

@@ -13,8 +13,7 @@ from haulage.stores.compare import compare_frames
 from haulage.stores.nebula.elements import Edges
 from haulage.stores.nebula.fields import DST, SRC, Field
 from haulage.stores.nebula.layout import Layout
-from haulage.stores.nebula.refusals import DeniedError
-from haulage.stores.protocol import Difference, Target
+from haulage.stores.protocol import STORE_TOTAL, Difference, Target
 
 SAMPLE_ROWS = 1000
 """A batch of which the graph holds none of this many rows is taken to be new, and is not read first."""
@@ -23,9 +22,11 @@ SAMPLE_ROWS = 1000
 class NebulaTarget(Target):
     costly_reads = True
 
+    costly_reads = True
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.shape)
-        self._layout = layout
+        self.layout = layout
 
     @property
     def schema(self) -> Schema:
@@ -34,16 +35,16 @@ class NebulaTarget(Target):
 
     @property
     def _fields(self) -> list[Field]:
-        return [*self._layout.elements.key, *self._layout.named]
+        return [*self.layout.elements.key, *self.layout.named]
 
     def exists(self) -> bool:
-        return self._layout.found.properties is not None
+        return self.layout.found.properties is not None
 
     def check(self) -> list[str]:
-        return self._layout.check()
+        return self.layout.check()
 
     def create(self) -> None:
-        self._layout.create_with_peers()
+        self.layout.create_with_peers()
 
     def encode(self, batch: Batch) -> Batch:
         fitted = super().encode(batch)
@@ -59,7 +60,7 @@ class NebulaTarget(Target):
 
     def compare(self, rows: pl.DataFrame, span: Span | None = None) -> Difference:
         rows = rows.drop(Difference.FIELD, strict=False)
-        return compare_frames(rows, self._held(rows, self._layout.named), self.schema, self.shape)
+        return compare_frames(rows, self._held(rows, self.layout.named), self.schema, self.shape)
 
     def pending(self, rows: pl.DataFrame, span: Span | None = None) -> Difference:
         if self._may_overwrite and rows.height > SAMPLE_ROWS:
@@ -67,23 +68,23 @@ class NebulaTarget(Target):
             if self._held(sample).is_empty():
                 return compare_frames(rows, rows.clear(), self.schema, self.shape)
         difference = self.compare(rows)
-        if isinstance(self._layout.elements, Edges):
+        if isinstance(self.layout.elements, Edges):
             # An edge is stored at both ends and read at one, so a half-written edge looks whole.
             differing = pl.concat(part.select(self.key) for part in (difference.missing, difference.changed))
-            merged = [field for field in self._layout.named if self.shape.rule(field.name) != "replace"]
-            self._overwrite(not_matching(rows, differing), [*self._layout.unnamed, *merged])
+            merged = [field for field in self.layout.named if self.shape.rule(field.name) != "replace"]
+            self._overwrite(not_matching(rows, differing), [*self.layout.unnamed, *merged])
         return difference
 
     def write(self, difference: Difference) -> pl.DataFrame:
-        elements, rows = self._layout.elements, difference.missing
+        elements, rows = self.layout.elements, difference.missing
         # A vertex that another writer has just inserted keeps its values, and is merged after the read-back.
         # An edge cannot: its far end may hold an older half.
         overwrite = self._may_overwrite or isinstance(elements, Edges)
         oversized = (
-            elements.insert(rows, self._layout.named, overwrite),
-            self._overwrite(difference.changed, self._layout.unnamed),
+            elements.insert(rows, self.layout.named, overwrite),
+            self._overwrite(difference.changed, self.layout.unnamed),
         )
-        limit = self._layout.space.client.extras.max_request_bytes
+        limit = self.layout.space.client.extras.max_request_bytes
         reason = f"is too large for a request to NebulaGraph, whose max_allowed_query_size is {limit} bytes"
         return all_rejects(
             rejects_for(part, self._largest_field(part), reason) for part in oversized if len(part)
@@ -97,39 +98,41 @@ class NebulaTarget(Target):
 
     def keys(self, span: Span | None = None) -> Iterator[pl.DataFrame]:
         if self.exists():
-            self._layout.need_index()
-            yield from self._layout.elements.listing()
+            self.layout.need_index()
+            yield from self.layout.elements.listing()
 
     def keys_under(self, parents: pl.DataFrame) -> pl.DataFrame:
-        edges = self._layout.elements
+        edges = self.layout.elements
         ends = [parents[name] for name in (SRC, DST) if name in parents.columns]
         if not (isinstance(edges, Edges) and ends):
             return super().keys_under(parents)
         return matching(edges.at(ends[0].unique() if self.exists() else ends[0].clear()), parents)
 
     def delete(self, keys: pl.DataFrame) -> None:
-        self._layout.elements.delete(keys)
+        self.layout.elements.delete(keys)
+
+    def audit(self, rows: pl.DataFrame) -> Mapping[str, int]:
+        edges = self.layout.elements
+        return (
+            {"edges with a missing end": edges.with_missing_end(rows).height}
+            if isinstance(edges, Edges)
+            else {}
+        )
 
     def findings(self, thorough: bool) -> Mapping[str, int]:
-        if not self.exists():
-            return {}
-        try:
-            total = self._layout.space.total(self._layout.elements.word, self._layout.name)
-        except DeniedError:
-            # Counting is a job, which a read-only user may not submit. That user can still verify.
-            return {}
-        return {"rows in the target": total}
+        total = self.layout.space.total(self.layout.name) if self.exists() else None
+        return {} if total is None else {STORE_TOTAL: total}
 
     @property
     def _may_overwrite(self) -> bool:
         """Whether nothing that the graph holds for a row outlasts the job's values."""
-        return not self._layout.unnamed and set(self.shape.spec.merge.values()) <= {"replace"}
+        return not self.layout.unnamed and set(self.shape.spec.merge.values()) <= {"replace"}
 
     def _held(self, keys: pl.DataFrame, properties: Sequence[Field] = ()) -> pl.DataFrame:
         """What the graph has for these keys. A dry run may ask for what `create` has yet to add."""
-        known = {field.name for field in self._layout.found.properties or ()}
+        known = {field.name for field in self.layout.found.properties or ()}
         wanted = keys.select(self.key).unique() if self.exists() else keys.clear()
-        held = self._layout.elements.fetch(wanted, [field for field in properties if field.name in known])
+        held = self.layout.elements.fetch(wanted, [field for field in properties if field.name in known])
         return held.with_columns(
             pl.lit(None, field.column.dtype).alias(field.name)
             for field in properties
@@ -138,11 +141,11 @@ class NebulaTarget(Target):
 
     def _overwrite(self, rows: pl.DataFrame, kept: Sequence[Field]) -> pl.DataFrame:
         """INSERT replaces every property, so it repeats the `kept` ones, read as late as can be."""
-        elements = self._layout.elements
+        elements = self.layout.elements
         if not kept:
-            return elements.insert(rows, self._layout.named)
+            return elements.insert(rows, self.layout.named)
         names = {field.name for field in kept}
-        ours = [field for field in self._layout.named if field.name not in names]
+        ours = [field for field in self.layout.named if field.name not in names]
         # Without `given` a field is read and written as the graph has it, whatever the job would make of it.
         kept = [replace(field, given=None) for field in kept]
         stripped = rows.select(rows[name] for name in rows.columns if name not in names)
