@@ -57,5 +57,6 @@ def _moved_mark(plan: Plan, table: TablePlan, outcomes: Sequence[Outcome]) -> Ma
         changed_at=max(table.until, earlier.changed_at if earlier else ""),
         meaning=table.meaning,
         last_full=(table.since.last_full if table.since else None) or plan.planned_at,
+        rows=table.since.rows if table.since else sum(span.rows for span in table.spans),
         retry_keys=retry_keys,
     )

@@ -120,10 +120,8 @@ def _plan_table(run: Run, table: TablePlan, watermark: Watermark | None, max_tas
         rows = sum(span.rows for span in table.spans)
         table.key_ranges = parts_for(rows)
         preflight.note_space(rows)
-    if run.job.source.tables:
-        lost = {key.parent for key in move.whole_source.schema.foreign_keys} - {
-            t.name for t in run.plan.tables
-        }
+    if run.parent_names is not None:
+        lost = {key.parent for key in move.whole_source.schema.foreign_keys} - run.parent_names.keys()
         preflight.notes += [
             f"Not moved: the foreign key from {table.name} to {name}." for name in sorted(lost)
         ]

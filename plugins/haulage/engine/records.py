@@ -30,6 +30,8 @@ class Mark(BaseModel):
     meaning: str = ""
     """The job and the columns that it was copied with. Empty in a watermark that someone typed."""
     last_full: datetime | None = None
+    rows: int = 0
+    """How many the last full run read, which is what a share in `max_rejected` is a share of."""
     retry_keys: list[Key] = []
 
 

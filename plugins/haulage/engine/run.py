@@ -11,7 +11,7 @@ from upath import UPath
 from haulage.engine import work
 from haulage.engine.move import Move, Stores
 from haulage.engine.records import Options, Plan, TablePlan
-from haulage.engine.tables import job_for, target_name
+from haulage.engine.tables import job_for, parent_names
 from haulage.errors import JobError
 from haulage.job import Job
 from haulage.stores import store_class
@@ -76,17 +76,13 @@ class Run:
             self._local = threading.local()
 
     @cached_property
-    def _moved_as(self) -> dict[str, str] | None:
-        return (
-            {t.name: target_name(self.job, t.name) for t in self.plan.tables}
-            if self.job.source.tables
-            else None
-        )
+    def parent_names(self) -> dict[str, str] | None:
+        return parent_names(self.job, [t.name for t in self.plan.tables]) if self.job.source.tables else None
 
     def new_move(self, table: TablePlan) -> Move:
         places = {t.conn: store_class(self.connections[t.conn]).place for t in self.job.all_targets}
         job = job_for(self.job, table.name, places)
-        return Move(job, self.stores, self.options, self.plan.planned_at, table, self._moved_as)
+        return Move(job, self.stores, self.options, self.plan.planned_at, table, self.parent_names)
 
     def move(self, table: int) -> Move:
         """This thread's own, as it was planned."""

@@ -31,7 +31,8 @@ def summarize(
     problems += [
         f"{table.name}: {text}" if len(reports) > 1 else text for table in reports for text in table.problems
     ]
-    if rejected > rows_allowed(run.job.max_rejected, source_rows):
+    table_rows = max(source_rows, sum(table.since.rows for table in plan.tables if table.since))
+    if rejected > rows_allowed(run.job.max_rejected, table_rows):
         where = _named([p for p in partitions if p.rejected])
         problems.append(
             f"{_rows(rejected)} rejected, more than max_rejected ({run.job.max_rejected}), in {where}."

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from haulage.errors import JobError
 from haulage.job import Job, parse_job
 from haulage.job.loader import suggestion
+from haulage.job.model import Override
 
 
 def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
@@ -25,17 +26,22 @@ def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
     return chosen
 
 
-def target_name(job: Job, table: str) -> str:
-    own = job.overrides[table].target if table in job.overrides else {}
-    return str(own.get("table") or own.get("collection") or table)
+def parent_names(job: Job, tables: Sequence[str]) -> dict[str, str]:
+    """The target's name for each table that keeps its columns and key, so that foreign keys can point to it."""
+    names = {}
+    for table in tables:
+        own = job.overrides.get(table, Override())
+        if not {"select", "key", "duplicates"} & own.target.keys() and "columns" not in own.source:
+            names[table] = str(own.target.get("table") or table)
+    return names
 
 
 def job_for(job: Job, table: str, place: dict[str, str]) -> Job:
     """`place` says for each connection which key names a target: `table` or `collection`."""
     if not job.source.tables:
         return job
-    override = job.overrides.get(table)
-    own_source, own_target = (override.source, override.target) if override else ({}, {})
+    override = job.overrides.get(table, Override())
+    own_source, own_target = override.source, override.target
     names = {"table", "collection", "tag", "edge"}
     settings = job.model_dump(
         exclude_unset=True, exclude={"name", "folder", "overrides", "target", "targets"}

@@ -83,16 +83,14 @@ class NewTable:
                 return f"{field.kind}({6 if field.scale is None else min(field.scale, 6)})"
         return "json"
 
-    def column_sql(self, field: Column) -> str:
+    def column_sql(self, field: Column, added: bool = False) -> str:
         definition = self.column(field).definition
         assert isinstance(definition, MySQLColumn)
         text = definition.text
-        # SHOW CREATE TABLE leaves out a collation that is the table's, and ours may have another.
+        # SHOW CREATE TABLE leaves out a collation that is the table's, and an existing one may have another.
         bare = definition.type.removesuffix(f" COLLATE {definition.collation}")
-        if definition.collation and f"COLLATE {definition.collation}" not in text and text.startswith(bare):
-            options = self._source.text
-            inherited = f"COLLATE={definition.collation}" in options and "CHARACTER SET" not in text
-            text = text if inherited else f"{text} COLLATE {definition.collation}"
+        if added and definition.collation and not text.removeprefix(bare).startswith((" CHARACTER", " COLLATE")):
+            text = text.replace(bare, definition.type, 1)
         return f"{self.store.quote(field.name)} {text}"
 
     def _index_sql(self, index: Index) -> str:

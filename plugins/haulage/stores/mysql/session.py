@@ -37,6 +37,8 @@ _ADVICE = {
 }
 # Zero dates and a zero in an AUTO_INCREMENT column are values like any other.
 _MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
+# Without these MySQL scans the table for a long list of keys, and for a page of a few changed rows.
+_USE_INDEXES = "range_optimizer_max_mem_size = 0, optimizer_switch = 'prefer_ordering_index=off'"
 # The user's `where` is written for a server with these.
 _KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "IGNORE_SPACE"}
 
@@ -71,10 +73,10 @@ def connect(connection: Connection, batch_folder: str | None, patient: bool) -> 
     kept = _KEPT_MODES.intersection(driver.store_result().fetch_row()[0][0].decode().split(","))
     driver.query(
         f"SET time_zone = '+00:00', sql_mode = '{','.join([_MODE, *kept])}', sql_safe_updates = 0, "
-        "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_error_count = 65535, "
+        "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, "
         # Texts that differ only past this many bytes would otherwise sort as equal, and paging skip one.
         f"max_sort_length = 4096, lock_wait_timeout = {_TIMEOUT // 2}"
-        + ("" if is_mariadb(driver) else ", range_optimizer_max_mem_size = 0")
+        + ("" if is_mariadb(driver) else f", {_USE_INDEXES}")
     )
     # No gap locks between partitions, and a read-back that sees what another attempt has committed.
     driver.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")

@@ -14,7 +14,7 @@ import pyarrow as pa
 from MySQLdb.connections import Connection as Driver
 
 from haulage.data.schema import Column, Kind, Schema
-from haulage.errors import JobError, TransientError
+from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.mysql import catalog, clock, session, values
@@ -116,7 +116,11 @@ class MySQLStore(SqlStore):
         with self._open(writing=True) as driver:
             driver.query(sql.encode())
             warned = driver.warning_count()
-        return [(int(code), text) for _, code, text in self.query("SHOW WARNINGS")] if warned else []
+        warnings = [(int(code), text) for _, code, text in self.query("SHOW WARNINGS")] if warned else []
+        if len(warnings) < warned:
+            # The server keeps only so many, and raising that takes a privilege.
+            raise BadRowsError("was refused by the target")
+        return warnings
 
     def select(
         self,

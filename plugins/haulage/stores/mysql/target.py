@@ -54,7 +54,7 @@ class MySQLTarget(SqlTarget):
         return [self._new.create_sql(self.table, keys, self.expected_rows >= _DEFER_INDEXES_FROM)]
 
     def add_column_sql(self, field: Column) -> str:
-        return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field)}"
+        return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field, added=True)}"
 
     def change_column_advice(self, stored: Column, field: Column | None) -> str:
         wanted = definition_of(self._new.column(field) if field else stored).type

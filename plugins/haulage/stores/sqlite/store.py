@@ -195,7 +195,9 @@ class SQLiteStore(SqlStore):
         return tuple(indexes)
 
     def _foreign_keys(self, table: str) -> tuple[ForeignKey, ...]:
-        listed = """SELECT id, "table", on_delete, on_update, "from",
+        listed = """SELECT id,
+                coalesce((SELECT name FROM sqlite_master WHERE name = "table" COLLATE NOCASE), "table"),
+                on_delete, on_update, "from",
                 coalesce("to", (SELECT name FROM pragma_table_info(list."table") WHERE pk = list.seq + 1))
             FROM pragma_foreign_key_list(?) AS list ORDER BY id DESC, seq"""
         keys = []
