@@ -37,8 +37,6 @@ _ADVICE = {
 }
 # Zero dates and a zero in an AUTO_INCREMENT column are values like any other.
 _MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
-# Without these MySQL scans the table for a long list of keys, and for a page of a few changed rows.
-_USE_INDEXES = "range_optimizer_max_mem_size = 0, optimizer_switch = 'prefer_ordering_index=off'"
 # The user's `where` is written for a server with these.
 _KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "IGNORE_SPACE"}
 
@@ -76,7 +74,8 @@ def connect(connection: Connection, batch_folder: str | None, patient: bool) -> 
         "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, "
         # Texts that differ only past this many bytes would otherwise sort as equal, and paging skip one.
         f"max_sort_length = 4096, lock_wait_timeout = {_TIMEOUT // 2}"
-        + ("" if is_mariadb(driver) else f", {_USE_INDEXES}")
+        # Past this memory, MySQL answers a long list of keys by scanning the table.
+        + ("" if is_mariadb(driver) else ", range_optimizer_max_mem_size = 0")
     )
     # No gap locks between partitions, and a read-back that sees what another attempt has committed.
     driver.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
