@@ -69,7 +69,8 @@ def test_results_and_flag_land_and_stale_children_go(haulage, crm):
     [
         "ALTER TABLE scores MODIFY score TINYINT",
         "ALTER TABLE headers ADD CHECK (total < 500)",
-        "CREATE TRIGGER no BEFORE UPDATE ON headers FOR EACH ROW IF NEW.total > 500 THEN SIGNAL SQLSTATE '45000'; END IF",
+        "CREATE TRIGGER no BEFORE UPDATE ON headers FOR EACH ROW IF NEW.total > 500 THEN SIGNAL SQLSTATE "
+        "'45000'; END IF",
     ],
 )
 def test_one_bad_result_holds_back_all_of_its_own_row_and_no_other(haulage, crm, obstacle):
@@ -88,7 +89,8 @@ def test_one_bad_result_holds_back_all_of_its_own_row_and_no_other(haulage, crm,
 
 def test_across_connections_a_header_never_shows_without_its_details(haulage, crm, sqlite, mysql2):
     sqlite.run(
-        "CREATE TABLE scores (filing INT, metric TEXT, score INT CHECK (score <> 5), PRIMARY KEY (filing, metric))"
+        "CREATE TABLE scores (filing INT, metric TEXT, score INT CHECK (score <> 5), PRIMARY KEY (filing, "
+        "metric))"
     )
     assert haulage.run(job("sqlite", "mysql2")).code == 1
     assert flagged(crm) == [5]

@@ -31,7 +31,8 @@ def shop(mysql):
     )
     mysql.run("CREATE TABLE orders (id INT PRIMARY KEY, customer VARCHAR(9))")
     mysql.run(
-        "CREATE TABLE order_lines (order_id INT, line INT, price DECIMAL(9,2), day DATE, PRIMARY KEY (order_id, line))"
+        "CREATE TABLE order_lines (order_id INT, line INT, price DECIMAL(9,2), day DATE, "
+        "PRIMARY KEY (order_id, line))"
     )
     mysql.run("""INSERT INTO customers VALUES (1, 'ab', 'Ann "A"', '{"vip": true}')""")
     mysql.run("INSERT INTO orders VALUES (1, 'ab'), (2, 'AB'), (3, 'nobody'), (4, NULL)")

@@ -116,7 +116,7 @@ def test_workers_give_the_same_result_and_a_terminal_gets_a_progress_bar(haulage
     )
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as file:
+    with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as file:
         while chunk := file.read(4096):
             shown += chunk
     assert json.loads(process.communicate()[0])["inserted"] == 100

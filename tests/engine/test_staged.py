@@ -77,10 +77,12 @@ def test_rules_meet_what_the_target_holds(haulage, sqlite, request, store):
     sqlite.run("CREATE TABLE t (id INTEGER PRIMARY KEY, hash TEXT, name TEXT, size INTEGER, note TEXT)")
     sqlite.run("INSERT INTO t VALUES (1, 'a', 'x', 5, 'new'), (2, 'b', 'x', 5, 'same')")
     target.run(
-        "CREATE TABLE `out` (k VARCHAR(9) PRIMARY KEY, names JSON, low INT, high INT, note TEXT, made TEXT, seen BIGINT)"
+        "CREATE TABLE `out` (k VARCHAR(9) PRIMARY KEY, names JSON, low INT, high INT, note TEXT, "
+        "made TEXT, seen BIGINT)"
     )
     target.run(
-        """INSERT INTO `out` VALUES ('a', '[1.5, "y"]', 1, 2, 'old', 'old', 0), ('b', '["y", "x"]', 1, 9, 'same', 'old', 0)"""
+        """INSERT INTO `out` VALUES ('a', '[1.5, "y"]', 1, 2, 'old', 'old', 0),
+        ('b', '["y", "x"]', 1, 9, 'same', 'old', 0)"""
     )
     assert counts(haulage.run(job(store)), "updated", "unchanged") == (1, 1)
     (a, b) = target.rows("SELECT names, low, high, note, made, seen > 0 FROM `out` ORDER BY k")
@@ -106,7 +108,8 @@ def test_merge_works_in_a_direct_job_and_orders_decimals_as_numbers(haulage, mys
 def test_who_wins(haulage, sqlite, sqlite2, duplicates, source, winner):
     sqlite.run("CREATE TABLE t (id INTEGER PRIMARY KEY, k TEXT, v TEXT, at DATETIME)")
     sqlite.run(
-        "INSERT INTO t VALUES (1, 'k', 'first', '2024-01-02'), (2, 'k', 'second', '2024-01-03 00:00'), (3, 'k', 'third', '2024-01-01')"
+        "INSERT INTO t VALUES (1, 'k', 'first', '2024-01-02'), (2, 'k', 'second', '2024-01-03 00:00'), (3, "
+        "'k', 'third', '2024-01-01')"
     )
     target = {"conn": "sqlite2", "table": "t", "select": "k, v", "key": "k", "duplicates": duplicates}
     assert (
@@ -176,7 +179,7 @@ def test_a_missing_or_damaged_file_is_an_error(planned, haulage, expected, sqlit
         path.write_bytes(
             content[:-100] if damage == "cut" else content[:60] + bytes([content[60] ^ 1]) + content[61:]
         )
-    with pytest.raises(JobError, match="is (missing|damaged)"):
+    with pytest.raises(JobError, match=r"is (missing|damaged)"):
         run.partition()
     assert not run.validate().reconciled
     assert run.stage().partition().validate().reconciled

@@ -6,8 +6,10 @@ from tests.engine.conftest import counts, refused
 
 JOB = {"source": {"conn": "mysql", "tables": ["*"]}, "target": {"conn": "mysql2"}}
 SCHEMA = """
-CREATE TABLE teams (id INT AUTO_INCREMENT PRIMARY KEY, lead_id INT, name VARCHAR(20) NOT NULL DEFAULT 'it''s' COMMENT 'shown',
-    size INT, CONSTRAINT has_size CHECK (size > 0), UNIQUE KEY (name), KEY by_size (size DESC)) COMMENT 'Who works, together';
+CREATE TABLE teams (id INT AUTO_INCREMENT PRIMARY KEY, lead_id INT,
+    name VARCHAR(20) NOT NULL DEFAULT 'it''s' COMMENT 'shown',
+    size INT, CONSTRAINT has_size CHECK (size > 0), UNIQUE KEY (name), KEY by_size (size DESC))
+    COMMENT 'Who works, together';
 CREATE TABLE people (id INT PRIMARY KEY, team_id INT NOT NULL, boss INT, bio TEXT, FULLTEXT KEY (bio),
     CONSTRAINT in_team FOREIGN KEY (team_id) REFERENCES teams (id) ON DELETE CASCADE,
     FOREIGN KEY (boss) REFERENCES people (id)) DEFAULT CHARSET latin1;
@@ -99,7 +101,8 @@ def test_into_other_stores_with_one_table_staged(haulage, company, request, stor
 
 def test_sqlite_keeps_its_foreign_keys_in_mysql(haulage, sqlite, mysql):
     sqlite.run(
-        "CREATE TABLE child (id INTEGER PRIMARY KEY, code TEXT REFERENCES PARENT, n INT REFERENCES parent (n))"
+        "CREATE TABLE child (id INTEGER PRIMARY KEY, code TEXT REFERENCES PARENT, "
+        "n INT REFERENCES parent (n))"
     )
     sqlite.run("CREATE TABLE parent (code TEXT PRIMARY KEY, n INTEGER UNIQUE)")
     sqlite.run("INSERT INTO parent VALUES ('a', 1)")

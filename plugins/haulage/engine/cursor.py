@@ -15,7 +15,10 @@ def is_incremental(job: Job) -> bool:
 
 
 def resume_from(watermark: Watermark | None, preflight: Preflight, now: datetime) -> None:
-    """Sets where the run starts, and where the watermark goes after it. In any doubt the run is a full one."""
+    """Sets where the run starts, and where the watermark goes after it.
+
+    In any doubt the run is a full one.
+    """
     move, plan = preflight.move, preflight.move.plan
     if not is_incremental(move.job) or move.options.action == "verify":
         return

@@ -74,7 +74,8 @@ class DirectSync:
             and seconds > max(FRESH_SECONDS, 4 * self._usual_seconds)
             and not self._marks
         ):
-            # This worker stalled between reading and writing, and another may have written newer rows meanwhile.
+            # This worker stalled between reading and writing, and another may have written newer
+            # rows meanwhile.
             self._sync_again(page)
         self._usual_seconds = seconds
         self._enter(done)
@@ -102,7 +103,8 @@ class DirectSync:
         sent = dict(self._sent)
         with ExitStack() as stack:
             if self._marks:
-                # Locked before the lookups, so that a flag set again meanwhile waits for our mark and stays set.
+                # Locked before the lookups, so that a flag set again meanwhile waits for our mark
+                # and stays set.
                 conns = (
                     page.frame["source_conn"].unique()
                     if len(move.job.source.conn or []) > 1

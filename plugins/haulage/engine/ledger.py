@@ -35,7 +35,10 @@ _HOPELESS_ROWS = 10_000
 
 @dataclass
 class Entry:
-    """What became of one page. It counts only once the whole page is done, so that a retry counts nothing twice."""
+    """What became of one page.
+
+    It counts only once the whole page is done, so that a retry counts nothing twice.
+    """
 
     tallies: list[Tally]
     rejects: list[pl.DataFrame] = field(default_factory=list)
@@ -70,7 +73,10 @@ class Ledger:
     def enter(
         self, entry: Entry, origins: pl.DataFrame, key: Sequence[str], retry_keys: Sequence[Key]
     ) -> None:
-        """`origins` has ROW and the source key. `retry_keys` are how `validate` finds the rejected rows again."""
+        """`origins` has ROW and the source key.
+
+        `retry_keys` are how `validate` finds the rejected rows again.
+        """
         outcome = self.outcome
         for total, tally in zip(outcome.tallies, entry.tallies, strict=True):
             total.add(tally)

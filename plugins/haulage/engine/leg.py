@@ -1,4 +1,4 @@
-"""One target of a job, with the way that leads to it: its fields, its key, and how that key names a source row."""
+"""One target of a job: its fields, its key, and how that key names a source row."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -87,18 +87,21 @@ class Leg:
         unique = [i.columns for i in indexes if i.unique and all(name in self.source for name in i.columns)]
         link = find_link(self.projection, self.key, [self.source.key, *unique], SHARD_COLUMNS)
         may_repeat = (
-            f"The key {shown(self.key)} of {self.label} may be the same for several source rows, since it does not "
+            f"The key {shown(self.key)} of {self.label} may be the same for several source rows, "
+            "since it does not "
             f"hold the source key {shown(self.source.key)}."
         )
         if link is None and set(self.projection.select) - set(self.key):
             raise JobError(
-                f"{may_repeat} Add that to `key`, or say which row wins: `duplicates: last`, `first` or `error`."
+                f"{may_repeat} Add that to `key`, or say which row wins: `duplicates: last`, "
+                "`first` or `error`."
             )
         if link is None and self.job.mode == "mirror":
             raise JobError(f"{may_repeat} A mirror of it needs `duplicates: last`.")
         if (parent := self.spec.children_of) and not (link and set(parent) == set(link.templates)):
             raise JobError(
-                f"`children_of` of {self.label} must list the key fields that hold the source key {shown(self.source.key)}."
+                f"`children_of` of {self.label} must list the key fields that hold the source key "
+                f"{shown(self.source.key)}."
             )
         return link
 

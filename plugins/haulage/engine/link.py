@@ -25,7 +25,7 @@ class Link:
     """The key fields that hold it."""
 
     def source_values(self, keys: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-        """For each key that some source row could yield: that row's unique key, and ROW for which key it was."""
+        """The unique key of the source row that could yield each key. ROW says which key."""
         parts: dict[str, tuple[pl.Series, Column]] = {}
         for field, template in self.templates.items():
             names = [part[0] for part in template if isinstance(part, tuple)]

@@ -35,7 +35,8 @@ class Lookup:
     def check(self) -> None:
         if self.spec.many and not self.table.schema.key:
             raise JobError(
-                f"{self.table.schema.owner} has no primary key to order the rows of `{self.name}` by. Add one."
+                f"{self.table.schema.owner} has no primary key to order the rows of `{self.name}` by. "
+                "Add one."
             )
         self.table.require_index(list(self.spec.match.values()))
 

@@ -212,7 +212,7 @@ class Move:
     def fetch(
         self, values: pl.DataFrame, handle: Callable[[Page, int], None], columns: Sequence[str] | None = None
     ) -> None:
-        """Hands on the source rows with these values, a page at a time, with the position of its first value."""
+        """Hands on each page of the source rows with these values, and the position of its first value."""
 
         def fetch_part(start: int, end: int) -> None:
             try:

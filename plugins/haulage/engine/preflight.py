@@ -166,7 +166,8 @@ def _check_lossy(leg: Leg, fields: Batch) -> None:
         causes = "; ".join(f"`{name}` {reason}" for name, reason in needing.items())
         if keyed := set(needing) & set(leg.key):
             raise JobError(
-                f"In {leg.label}, {causes}. `{keyed.pop()}` is in the key and cannot be `lossy`: cast it to text in `select`."
+                f"In {leg.label}, {causes}. `{keyed.pop()}` is in the key and cannot be `lossy`: "
+                "cast it to text in `select`."
             )
         allowed = ", ".join([*(leg.spec.lossy or []), *needing])
         fix = f"To accept the nearest value, add `lossy: [{allowed}]` to the target."

@@ -70,7 +70,8 @@ class Projection:
             kept = self._evaluated(batch, [self.filter])
             if kept.schema.columns[0].kind is not Kind.BOOL:
                 raise JobError(
-                    f"The `where` of {self.spec.label} must be true or false, such as `{self.spec.where} > 0`."
+                    f"The `where` of {self.spec.label} must be true or false, "
+                    f"such as `{self.spec.where} > 0`."
                 )
             positions = kept.frame.filter(kept.frame[self.filter.name])[_POSITION]
             batch = replace(batch, frame=batch.frame[positions], rejects=kept.rejects).rejecting(kept.rejects)

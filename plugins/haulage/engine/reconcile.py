@@ -77,7 +77,8 @@ class Reconciliation:
             loaded = sum(piece.outcome.staged_rows[at] for piece in self.pieces)
             if staged != loaded:
                 raise JobError(
-                    f"{staged:,} rows were staged for {label}, and {loaded:,} were read back. Start a new run."
+                    f"{staged:,} rows were staged for {label}, and {loaded:,} were read back. "
+                    "Start a new run."
                 )
 
     def _spare_costly_reads(self, move: Move) -> None:
@@ -129,7 +130,8 @@ class Reconciliation:
     def _unknown_keys(self) -> str | None:
         if rejected := sum(outcome.rejected for outcome in self.staged):
             return (
-                f"{rejected:,} rows were rejected before their keys were staged, and could be any of the target's "
+                f"{rejected:,} rows were rejected before their keys were staged, "
+                "and could be any of the target's "
                 "rows, so the mirror deleted nothing. Correct them, or leave them out with `where`."
             )
         return None
@@ -141,7 +143,8 @@ class Reconciliation:
             )
         if moved := sum(piece.source_moved for piece in self.pieces):
             self.notes.append(
-                f"The source changed during the run in {moved} of {len(self.pieces)} ranges; the next run takes that up."
+                f"The source changed during the run in {moved} of {len(self.pieces)} ranges; "
+                "the next run takes that up."
             )
         if (
             move.job.mode == "mirror"

@@ -60,7 +60,10 @@ def each_page(
     handle: Callable[[Page, float], None],
     ahead: bool = False,
 ) -> None:
-    """Handles every page of a table's range. After a transient error it reads again from the page that failed."""
+    """Handles every page of a table's range.
+
+    After a transient error it reads again from the page that failed.
+    """
     rest: Span | None = span
     pages: Generator[tuple[Page, float], None, None] | None = None
 

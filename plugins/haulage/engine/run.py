@@ -91,7 +91,8 @@ class Run:
             move = self.new_move(self.plan.tables[table])
             if move.meaning != move.plan.meaning:
                 raise JobError(
-                    f"The columns, the shards or the transform of `{move.plan.name}` have changed since this run "
+                    "The columns, "
+                    f"the shards or the transform of `{move.plan.name}` have changed since this run "
                     "was planned. Start a new run."
                 )
             self._local.move = move
@@ -101,5 +102,6 @@ class Run:
         """Staged rows grow old while they wait, and must not overwrite what a later run has written."""
         if self.writes and work.note(self.job_folder / LATEST_RUN) > self.plan.id:
             raise JobError(
-                f"A later run of `{self.job.name}` has started, so this run's staged rows are out of date. Use that run."
+                f"A later run of `{self.job.name}` has started, so this run's staged rows are out of date. "
+                "Use that run."
             )

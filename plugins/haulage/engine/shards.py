@@ -41,7 +41,8 @@ class ShardedTable(Table):
             )
             if not names:
                 raise JobError(
-                    f"`{conn}` has no table that matches `{pattern}`. Remove it from `conn`, or restore the shard."
+                    f"`{conn}` has no table that matches `{pattern}`. Remove it from `conn`, "
+                    "or restore the shard."
                 )
             self.shards += [(conn, name) for name in names]
         self._since: str | None = None
@@ -94,7 +95,8 @@ class ShardedTable(Table):
             theirs = types(self._table(shard).schema)
             if odd := next((name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)), None):
                 raise JobError(
-                    f"The shards {part_of(self.shards[0])} and {part_of(shard)} differ in the column `{odd}`. "
+                    f"The shards {part_of(self.shards[0])} and {part_of(shard)} differ in the column "
+                    f"`{odd}`. "
                     "Make them alike, or list the columns that they share under `columns`."
                 )
         return [note for shard in self.shards for note in self._table(shard).notes()]
@@ -111,7 +113,8 @@ class ShardedTable(Table):
         for (earlier, one), (later, other) in pairwise(ranges):
             if later[0] <= earlier[1]:
                 raise JobError(
-                    f"The key ranges of {part_of(one)} and {part_of(other)} meet, so one row could overwrite another. {fix}"
+                    f"The key ranges of {part_of(one)} and {part_of(other)} meet, "
+                    f"so one row could overwrite another. {fix}"
                 )
 
     def number_range(self) -> tuple[int, int] | None:

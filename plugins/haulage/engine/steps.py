@@ -49,7 +49,10 @@ def open_move(run: Run, table: int) -> Move:
 
 
 def target_rows(move: Move, piece: Piece) -> list[int | None]:
-    """What each target holds in a range. A run that reads only a few of the range's rows does not count them all."""
+    """What each target holds in a range.
+
+    A run that reads only a few of the range's rows does not count them all.
+    """
     few = move.plan.since or move.job.source.mark_done
     return [
         leg.target.count(move.plan.spans[piece.index]) if leg.comparable and not few else None

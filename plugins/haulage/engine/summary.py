@@ -149,7 +149,8 @@ def _verdict(run: Run, problems: Sequence[str], source_rows: int, rejected: int,
         )
     tolerated = f", apart from {rejected:,} rejected within max_rejected" if rejected else ""
     if run.options.action == "dry_run":
-        return f"Dry run: a sync would insert {total.inserted:,} rows, update {total.updated:,} and delete {total.deleted:,}."
+        changes = f"insert {total.inserted:,} rows, update {total.updated:,} and delete {total.deleted:,}"
+        return f"Dry run: a sync would {changes}."
     if run.options.action == "verify":
         return f"Verified: the target matches all {source_rows:,} source rows, field for field{tolerated}."
     changed = "changed " * any(table.since for table in run.plan.tables)

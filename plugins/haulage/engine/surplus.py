@@ -147,7 +147,8 @@ class Surplus:
         if self.rows <= allowed:
             return None
         return (
-            f"The mirror would delete {self.rows:,} of the {total:,} rows of {self.leg.label}, more than max_deleted "
+            f"The mirror would delete {self.rows:,} of the {total:,} rows of {self.leg.label}, "
+            "more than max_deleted "
             f"({limit or '10%'}) allows, so it deleted none. If the source is right, raise `max_deleted`."
         )
 
@@ -178,7 +179,10 @@ class Surplus:
 
 
 def missing_shards(run: Run, move: Move) -> str | None:
-    """A shard that is gone looks like deleted rows. So a mirror remembers its shards, and minds gaps in their numbers."""
+    """A shard that is gone looks like deleted rows.
+
+    So a mirror remembers its shards, and minds gaps in their numbers.
+    """
     if not isinstance(source := move.whole_source, ShardedTable):
         return None
     path, found = run.job_folder / f"{_KNOWN_SHARDS}-{run.job.meaning}", list(map(part_of, source.shards))

@@ -27,7 +27,7 @@ def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
 
 
 def parent_names(job: Job, tables: Sequence[str]) -> dict[str, str]:
-    """The target's name for each table that keeps its columns and key, so that foreign keys can point to it."""
+    """The target's name for each table that keeps its columns, which foreign keys can then point to."""
     names = {}
     for table in tables:
         own = job.overrides.get(table, Override())

@@ -54,7 +54,8 @@ class Transform:
         self._output = pl.read_ipc(base64.b64decode(transformed))
         if self._must_keep_key and not self._keeps_key(self._output):
             raise JobError(
-                f"The transform {self.name} must keep the source key {shown(self.given.key)}, which says what row "
+                f"The transform {self.name} must keep the source key {shown(self.given.key)}, "
+                "which says what row "
                 "each result belongs to. The target's `select` may rename it or leave it out."
             )
         return self._schema(self._output)
@@ -117,7 +118,8 @@ class Transform:
         result = result if result.height else self._output
         if set(result.columns) != set(self._output.columns):
             raise JobError(
-                f"The transform {self.name} yielded the columns {', '.join(result.columns)} for one batch and "
+                f"The transform {self.name} yielded the columns {', '.join(result.columns)} for one batch "
+                "and "
                 f"{', '.join(self._output.columns)} for another. Make it always yield the same."
             )
         untyped = {
@@ -135,7 +137,8 @@ class Transform:
             stranger = shown_keys(result.filter(traced[ROW].is_null()), key)[0]
             raise JobError(
                 f"The transform {self.name} yielded the key {stranger}, which is outside its batch. Leave "
-                f"{shown(key)} as it is, so that two partitions never write the same row; put a new key in a new column."
+                f"{shown(key)} as it is, so that two partitions never write the same row; "
+                "put a new key in a new column."
             )
         return traced
 
@@ -153,7 +156,7 @@ class Transform:
 
 
 def _inheriting(column: Column, before: Column) -> Column:
-    """Text that stood for JSON, a long decimal or a file's cell still does, though it must be checked again."""
+    """Text that stood for JSON, a long decimal or a file's cell still does, but is checked again."""
     if column.children:
         return replace(column, children=tuple(map(_inheriting, column.children, before.children)))
     if column.kind is Kind.TEXT and (before.loose or before.kind is not Kind.TEXT):

@@ -1,4 +1,4 @@
-"""The work folder, which holds staged data and rejected rows: `<job>/<run>/staged` and `<job>/<run>/rejected`."""
+"""The work folder, with `<job>/<run>/staged` and `<job>/<run>/rejected`."""
 
 import os
 import secrets
@@ -36,7 +36,8 @@ def work_errors() -> Iterator[None]:
         if not isinstance(error, OSError) and not type(error).__module__.startswith(("botocore", "aiohttp")):
             raise
         raise HaulageError(
-            f"The work folder {work_location()} cannot be used: {error}. Make room in it, or set HAULAGE_WORK_DIR."
+            f"The work folder {work_location()} cannot be used: {error}. Make room in it, "
+            "or set HAULAGE_WORK_DIR."
         ) from None
 
 

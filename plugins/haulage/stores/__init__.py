@@ -22,7 +22,8 @@ STORES = {
 def store_class(connection: Connection) -> "type[Store]":
     if connection.kind not in STORES:
         raise JobError(
-            f"The connection `{connection.id}` is of type {connection.kind}. Haulage works with {', '.join(STORES)}."
+            f"The connection `{connection.id}` is of type {connection.kind}. "
+            f"Haulage works with {', '.join(STORES)}."
         )
     try:
         module = import_module(f"haulage.stores.{connection.kind}")

@@ -168,7 +168,10 @@ class Shape:
 
     spec: TargetSpec
     fields: Schema
-    """What `select` yields, with the target key. Its indexes and definition are the source's, where they apply."""
+    """What `select` yields, with the target key.
+
+    Its indexes and definition are the source's, where they apply.
+    """
     mirror: bool = False
     whole_database: bool = False
     """Tables then load in any order, so foreign keys are checked at the end and not row by row."""

@@ -146,7 +146,10 @@ class SortedFiles:
         high: Sequence[object] | None,
         columns: Sequence[str] | None = None,
     ) -> Iterator[pl.DataFrame]:
-        """Row groups are taken by first key. What sorts before the next group's first key is then complete."""
+        """Row groups are taken by first key.
+
+        What sorts before the next group's first key is then complete.
+        """
         waiting: list[pl.DataFrame] = []
         for rows, following in self._chunks(columns):
             rows = rows if low is None else rows.filter(~before(rows, self.key, low))

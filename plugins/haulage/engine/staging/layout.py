@@ -53,7 +53,10 @@ class Staged:
         return self._indexes[1]
 
     def _bound(self, at: int) -> tuple[object, ...] | None:
-        """The key at which range `at` starts. Quantiles of real keys spread evenly, whatever the keys look like."""
+        """The key at which range `at` starts.
+
+        Quantiles of real keys spread evenly, whatever the keys look like.
+        """
         index, ranges = self._indexes[0].sort(self.leg.key), self._table.key_ranges
         if at in (0, ranges):
             return None

@@ -12,6 +12,8 @@ from haulage.data.schema import Column, Definition, ForeignKey, Index, Kind, Sch
 _INT_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _LOB_BYTES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
 _NAME = r"`(?:[^`]|``)+`"
+STRING = r"'(?:[^'\\\n]|''|\\.)*'"
+_UNESCAPED = {"\\n": "\n", "\\r": "\r", "\\0": "\0"}
 _NAMES = rf"\(((?:{_NAME}(?:, ?)?)+)\)"
 _FOREIGN_KEY = re.compile(
     rf"CONSTRAINT ({_NAME}) FOREIGN KEY {_NAMES} REFERENCES ((?:{_NAME}\.?)+) {_NAMES}(.*)"
@@ -20,7 +22,7 @@ _FOREIGN_KEY = re.compile(
 
 @dataclass(frozen=True)
 class MySQLColumn(Definition):
-    """`text` is all that follows the name in CREATE TABLE."""
+    """`text` is all that follows the name in CREATE TABLE. It names the collation, if there is one."""
 
     type: str
     """With its collation."""
@@ -33,10 +35,14 @@ class MySQLColumn(Definition):
         return self.collation and self.collation.split("_")[0]
 
     @property
+    def bare_type(self) -> str:
+        return self.type.removesuffix(f" COLLATE {self.collation}")
+
+    @property
     def members(self) -> list[str]:
         """Of an ENUM or a SET."""
         quoted = re.findall(r"'((?:[^']|'')*)'", self.type)
-        return [member.replace("''", "'").replace("\\\\", "\\") for member in quoted]
+        return [re.sub(r"''|\\.", lambda sign: _UNESCAPED.get(sign[0], sign[0][1]), text) for text in quoted]
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class MySQLTable(Definition):
     """As a literal."""
     checks: tuple[tuple[str, str], ...]
     """Each one's name, and the rest of its line."""
+    is_mariadb: bool
 
 
 def column(name: str, type_sql: str, collation: str | None, nullable: bool, extra: str = "") -> Column:
@@ -101,17 +108,26 @@ def column(name: str, type_sql: str, collation: str | None, nullable: bool, extr
     return common  # Geometry, in MySQL's own bytes.
 
 
-def table(columns: Sequence[Any], indexes: Sequence[Any], create_sql: str | None, owner: str) -> Schema:
+def table(
+    columns: Sequence[Any], indexes: Sequence[Any], create_sql: str | None, owner: str, is_mariadb: bool
+) -> Schema:
     """From SHOW FULL COLUMNS, SHOW INDEX and, unless it is a view, SHOW CREATE TABLE."""
-    body, _, options = (create_sql or "").partition("\n) ")
-    lines = [line.strip().removesuffix(",") for line in body.split("\n")[1:]]
+    # A name may hold a line break.
+    every_line = re.findall(rf"(?:{_NAME}|{STRING}|.)+", create_sql or "")
+    lines = [line.strip().removesuffix(",") for line in every_line if line.startswith("  ")]
+    options = next((line for line in every_line if line.startswith(") ")), "")
     described = []
     for at, (name, type_sql, collation, null, _, default, extra, *_) in enumerate(columns):
         found = column(name, type_sql, collation, null == "YES", extra)
         if lines and isinstance(found.definition, MySQLColumn):
             text = re.sub(f"^{_NAME} ", "", lines[at])
+            typed = re.match(rf"{re.escape(type_sql)}( CHARACTER SET \w+)?( COLLATE \w+)?", text)
+            if collation and typed and not typed[2]:
+                text = f"{typed[0]} COLLATE {collation}{text[typed.end() :]}"
+                if not typed[1] and "COLLATE=" not in options:
+                    options = f"COLLATE={collation} {options}"
             found = replace(found, definition=replace(found.definition, text=text))
-            if found.definition and "json_valid(" in text and found.kind is Kind.TEXT:  # MariaDB's JSON
+            if is_mariadb and re.search(rf"CHECK \(json_valid\({_NAME}\)\)$", text):
                 found = replace(found, kind=Kind.JSON)
         automatic = found.generated or "auto_increment" in extra or type_sql.startswith("enum")
         described.append(replace(found, required=not found.nullable and default is None and not automatic))
@@ -124,7 +140,7 @@ def table(columns: Sequence[Any], indexes: Sequence[Any], create_sql: str | None
         key,
         found_indexes,
         tuple(_foreign_key(*parts.groups()) for line in rest if (parts := _FOREIGN_KEY.match(line))),
-        definition=_options(options, rest) if create_sql else None,
+        definition=_options(options, rest, is_mariadb) if create_sql else None,
         owner=owner,
     )
 
@@ -153,16 +169,19 @@ def _foreign_key(name: str, columns: str, parent: str, parent_columns: str, acti
     )
 
 
-def _options(options: str, lines: Sequence[str]) -> MySQLTable:
-    head, _, comment = options.split("\n")[0].partition(" COMMENT=")
+def _options(options: str, lines: Sequence[str], is_mariadb: bool) -> MySQLTable:
+    head, _, comment = options.partition(" COMMENT=")
     kept = re.findall(r"\b(?:AUTO_INCREMENT|DEFAULT CHARSET|COLLATE)=\w+", head)
-    literal = re.match(r"'(?:[^'\\]|''|\\.)*'", comment)
-    checks = (found for line in lines if (found := re.match(rf"CONSTRAINT ({_NAME}) (CHECK .*)", line)))
+    literal = re.match(STRING, comment)
+    checks = (
+        found for line in lines if (found := re.match(rf"CONSTRAINT ({_NAME}) (CHECK .*)", line, re.DOTALL))
+    )
     return MySQLTable(
-        " ".join(kept),
+        " ".join(sorted(kept, key=lambda option: option.startswith("COLLATE"))),
         "".join(re.findall(r"ENGINE=(\w+)", head)),
         literal[0] if literal else "''",
         tuple((found[1], found[2]) for found in checks),
+        is_mariadb,
     )
 
 

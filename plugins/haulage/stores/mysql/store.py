@@ -12,6 +12,7 @@ import MySQLdb
 import polars as pl
 import pyarrow as pa
 from MySQLdb.connections import Connection as Driver
+from MySQLdb.constants import FLAG
 
 from haulage.data.schema import Column, Kind, Schema
 from haulage.errors import BadRowsError, JobError, TransientError
@@ -26,6 +27,8 @@ from haulage.stores.sql.store import Fetched, SqlStore
 _BUFFER_BYTES = 128 << 20
 """A result that cannot be larger is taken whole, which is quicker than row by row."""
 _NO_SUCH_TABLE = 1146
+_SORTS_BY_NUMBER = "sorts by number"
+_SORTED_LENGTH = 768
 
 
 class MySQLStore(SqlStore):
@@ -95,6 +98,11 @@ class MySQLStore(SqlStore):
         names = "'local_infile', 'max_allowed_packet', 'server_uuid', 'hostname', 'datadir', 'port'"
         return dict(self.query(f"SHOW VARIABLES WHERE variable_name IN ({names}, 'lower_case_table_names')"))
 
+    @cached_property
+    def collations(self) -> set[str]:
+        listed = "SELECT * FROM information_schema.collation_character_set_applicability"
+        return {name for row in self.query(listed) for name in row}
+
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return [tuple(row.values()) for row in self.records(sql)]
 
@@ -158,7 +166,8 @@ class MySQLStore(SqlStore):
         """A name with a dot is database.table, unless the connection's database has such a table."""
         if "." in name and not (self.connection.schema and name in self._dotted_tables):
             database, table = name.split(".", 1)
-            exists = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {self._text(database)}"
+            exists = "SELECT 1 FROM information_schema.schemata WHERE schema_name = "
+            exists += values.text_literal(database)
             if not self.connection.schema or self.query(exists):
                 return f"{self.quote(database)}.{self.quote(table)}"
             raise JobError(f"`{self.connection.id}` has no table `{name}` and sees no database `{database}`.")
@@ -167,9 +176,6 @@ class MySQLStore(SqlStore):
     @cached_property
     def _dotted_tables(self) -> list[str]:
         return [name for (name,) in self.query("SHOW TABLES LIKE '%.%'")]
-
-    def _text(self, text: str) -> str:
-        return str(values.literals(pl.Series([text]), Column("", Kind.TEXT)).item())
 
     def tables(self) -> list[str]:
         return [
@@ -208,9 +214,8 @@ class MySQLStore(SqlStore):
             self.query(f"SHOW FULL COLUMNS FROM {table}"),
             self.query(f"SHOW INDEX FROM {table}"),
         )
-        return catalog.table(
-            columns, indexes, self._create_sql(table, bool(indexes)), f"{self.connection.id}/{name}"
-        )
+        create_sql = self._create_sql(table, bool(indexes))
+        return catalog.table(columns, indexes, create_sql, f"{self.connection.id}/{name}", self.is_mariadb)
 
     def _create_sql(self, table: str, has_index: bool) -> str | None:
         self.query("SET @haulage_mode = @@sql_mode, sql_mode = ''")
@@ -235,13 +240,18 @@ class MySQLStore(SqlStore):
         for (field, flags), collation in zip(fields, collations, strict=True):
             type_sql = catalog.result_type(field, flags, collation != "binary")
             is_text = type_sql.startswith(("varchar", "longtext"))
-            columns.append(catalog.column(field[0], type_sql, collation if is_text else None, nullable=True))
+            extra = _SORTS_BY_NUMBER * bool(flags & (FLAG.ENUM | FLAG.SET))
+            columns.append(catalog.column(field[0], type_sql, collation if is_text else None, True, extra))
         return Schema(tuple(columns), owner="The source's query")
 
     def literals(self, given: pl.Series, column: Column) -> pl.Series:
         literals = values.literals(given, column)
         charset = values.definition_of(column).charset
-        if charset in (None, "utf8mb4") or not given.str.contains(r"[^\x00-\x7f]").any():
+        if (
+            charset in (None, "utf8mb4")
+            or column.kind is not Kind.TEXT
+            or not given.str.contains(r"[^\x00-\x7f]").any()
+        ):
             return literals
         before, after = self.comparable("\0", column).split("\0")
         return before + literals + after
@@ -274,11 +284,12 @@ class MySQLStore(SqlStore):
             return str(sum(1 << definition.members.index(member) for member in value.split(",") if member))
         return str(self.literals(given, column).item())
 
-    def reads_few(self, rest: str, rows: int) -> bool:
-        return all(int(step["rows"] or 0) <= rows for step in self._explain(rest))
+    def narrows(self, rest: str) -> bool:
+        step = self.records(f"EXPLAIN {'' if self.is_mariadb else 'FORMAT=TRADITIONAL'} SELECT 1 {rest}")[0]
+        return step["type"] not in ("ALL", "index") and step["key"] != "PRIMARY"
 
-    def _explain(self, rest: str) -> list[dict[str, str | None]]:
-        return self.records(f"EXPLAIN {'' if self.is_mariadb else 'FORMAT=TRADITIONAL'} SELECT 1 {rest}")
+    def sorted_afterwards(self, table: str, names: Sequence[str]) -> tuple[str, list[str]]:
+        return f"{table} IGNORE INDEX FOR ORDER BY (PRIMARY)", list(names)
 
     def changed_test(self, column: Column, moment: datetime) -> str:
         name = self.quote(column.name)

@@ -17,7 +17,8 @@ from haulage.data.schema import Column, Kind
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.stores.mysql.catalog import MySQLTable
 from haulage.stores.mysql.ddl import UNFINISHED, NewTable
-from haulage.stores.mysql.values import definition_of, write_batch_file
+from haulage.stores.mysql.json_numbers import at_risk
+from haulage.stores.mysql.values import definition_of, text_literal, write_batch_file
 from haulage.stores.protocol import Difference, Shape
 from haulage.stores.sql.relation import STATEMENT_BYTES
 from haulage.stores.sql.store import VALUES, chunks
@@ -30,9 +31,10 @@ Warnings = list[tuple[int, str]]
 
 _DEFER_INDEXES_FROM = 100_000
 _LOAD_DATA_FROM = 50
-_DUPLICATE = 1062
-_SKIPPED = {_DUPLICATE, 1451, 1452, 1526, 3819, 4025}
+_DUPLICATE, _NO_PARTITION = 1062, 1526
+_SKIPPED = {_DUPLICATE, _NO_PARTITION, 1451, 1452, 3819, 4025}
 _DEPRECATED = {1287, 1681, 3719, 3778}
+_NO_TRANSACTIONS = {"myisam", "memory", "aria", "csv", "archive", "blackhole", "mrg_myisam"}
 _STATEMENT_ROOM = 1 << 16
 
 
@@ -41,7 +43,7 @@ class MySQLTarget(SqlTarget):
 
     def __init__(self, store: "MySQLStore", shape: Shape) -> None:
         super().__init__(store, shape)
-        self._new = NewTable(store, shape, store.is_mariadb)
+        self._new = NewTable(store, shape)
 
     def new_column(self, field: Column) -> Column:
         return self._new.column(field)
@@ -84,15 +86,7 @@ class MySQLTarget(SqlTarget):
             table = self.stored.definition
             if not isinstance(table, MySQLTable):
                 raise JobError(f"{self.label} is a view. Name a table as the target.")
-            if table.engine.lower() in (
-                "myisam",
-                "memory",
-                "aria",
-                "csv",
-                "archive",
-                "blackhole",
-                "mrg_myisam",
-            ):
+            if table.engine.lower() in _NO_TRANSACTIONS:
                 raise JobError(
                     f"{self.label} is a {table.engine} table, which cannot take back a row that it altered. "
                     f"Run: ALTER TABLE {self.table} ENGINE=InnoDB;"
@@ -159,6 +153,7 @@ class MySQLTarget(SqlTarget):
         names = self.rows.sql_names([column.name for column in columns])
         if rows.height >= _LOAD_DATA_FROM and self._loads_files:
             warnings = self._load(rows, columns, names)
+            self._correct_json(rows, columns)
         else:
             insert = f"INSERT IGNORE INTO {self.table} ({', '.join(names)}) VALUES "
             statements = (
@@ -172,7 +167,7 @@ class MySQLTarget(SqlTarget):
         assert path
         try:
             into = write_batch_file(rows, columns, names, path)
-            file = self.store.literals(pl.Series([str(path)]), Column("", Kind.TEXT)).item()
+            file = text_literal(str(path))
             return self.store.write(
                 f"LOAD DATA LOCAL INFILE {file} IGNORE INTO TABLE {self.table} CHARACTER SET utf8mb4 {into}"
             )
@@ -180,6 +175,12 @@ class MySQLTarget(SqlTarget):
             raise TransientError(f"A batch could not be written to {path.parent}: {error}") from None
         finally:
             path.unlink(missing_ok=True)
+
+    def _correct_json(self, rows: pl.DataFrame, columns: Sequence[Column]) -> None:
+        """LOAD DATA has only the JSON parser, which may change long numbers."""
+        for column in (column for column in columns if definition_of(column).base == "json"):
+            if (risky := rows.filter(at_risk(rows[column.name]))).height:
+                self.update(self.compare(risky).changed, [column])
 
     def update(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
         key = self.schema.key_columns
@@ -218,6 +219,8 @@ class MySQLTarget(SqlTarget):
 
     def _cause(self, code: int, text: str) -> tuple[str, str] | None:
         """The field and the reason. None for a key that is taken, which is the engine's to settle."""
+        if code == _NO_PARTITION:
+            return "", "falls in none of the target table's partitions"
         if code != _DUPLICATE:
             return "".join(re.findall(r"FOREIGN KEY \(`([^`]+)`", text)), f"was refused by the target: {text}"
         named = text.rpartition(" for key '")[2].removesuffix("'")

@@ -6,13 +6,15 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from haulage.data.checked import Checked
+from haulage.data.checked import Checked, patched
 from haulage.data.convert import utf8_text
 from haulage.data.schema import Column, Kind
 from haulage.stores.mysql.catalog import MySQLColumn
+from haulage.stores.mysql.json_numbers import at_risk, exact_numbers
 
 _ANY_SIZE = 4 << 20
 """What to assume of a value that has no limit."""
+_ESCAPES = {"\\": "\\\\", "'": "\\'", "\0": "\\0"}
 _PLAIN = MySQLColumn("", "", "")
 
 
@@ -27,6 +29,11 @@ def selected(column: Column, name: str) -> str:
         return f"{name} * 1e0"  # A FLOAT is printed with six digits.
     if definition.base == "bit" or (column.kind is Kind.DECIMAL and "zerofill" in definition.type):
         return f"{name} + 0"
+    if column.kind is Kind.TEXT and not (definition.charset or "utf").startswith(("utf", "latin1")):
+        # A character that Unicode lacks would come as a question mark. As a stray byte it rejects its row.
+        text = f"CONVERT({name} USING utf8mb4)"
+        lost = f"CHAR_LENGTH(REPLACE({text}, '?', '')) < CHAR_LENGTH(REPLACE({name}, '?', ''))"
+        return f"IF({lost}, x'ff', CAST({text} AS BINARY))"
     return name
 
 
@@ -63,9 +70,29 @@ def literals(values: pl.Series, column: Column) -> pl.Series:
             return text.zip_with(text.str.contains("e").fill_null(True), text + "e0")
         case Kind.INT | Kind.DECIMAL | Kind.BOOL:
             return values.cast(pl.String)
+        case Kind.JSON if definition_of(column).base == "json":
+            return _documents(values)
         case Kind.TEXT | Kind.JSON:
-            values = values.str.replace_many(["\\", "'", "\0"], ["\\\\", "\\'", "\\0"])
+            return _quoted(values)
     return "'" + values + "'"
+
+
+def text_literal(text: str) -> str:
+    return "'" + text.translate(str.maketrans(_ESCAPES)) + "'"
+
+
+def _quoted(texts: pl.Series) -> pl.Series:
+    return "'" + texts.str.replace_many(_ESCAPES) + "'"
+
+
+def _documents(texts: pl.Series) -> pl.Series:
+    def with_exact_numbers(text: str) -> str:
+        numbers = "".join(f", {text_literal(path)}, {sql}" for path, sql in exact_numbers(text))
+        parsed = f"CAST({text_literal(text)} AS JSON)"
+        return f"JSON_REPLACE({parsed}{numbers})" if numbers else parsed
+
+    risky = at_risk(texts)
+    return patched(texts, risky, with_exact_numbers).zip_with(risky, "CAST(" + _quoted(texts) + " AS JSON)")
 
 
 def write_batch_file(rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str], path: Path) -> str:

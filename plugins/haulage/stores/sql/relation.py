@@ -14,6 +14,7 @@ from haulage.stores.sql.store import VALUES, Fetched, SqlStore, chunks
 
 STATEMENT_BYTES = 3 << 20
 _FIRST_PAGE_ROWS = 4000
+_SORTED_ROWS = 100_000
 _POSITION = Column(MATCH, Kind.INT, bits=32)
 
 
@@ -26,6 +27,8 @@ class Relation:
     conditions: tuple[str, ...] = ()
     stored_names: Mapping[str, str] = field(default_factory=dict)
     """The database's names for columns that the job spells otherwise."""
+    few: bool = False
+    """An index finds these rows, and they are few enough to sort for each page."""
 
     def sql_names(self, names: Sequence[str]) -> list[str]:
         return [self.store.quote(self.stored_names.get(name, name)) for name in names]
@@ -60,22 +63,36 @@ class Relation:
         rest = self.rest if limit is None else f"FROM (SELECT 1 {self.rest} LIMIT {limit}) AS counted"
         return int(self.store.query(f"SELECT COUNT(*) {rest}")[0][0])
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether an index answers the conditions, so that rows which they leave out cost nothing."""
+        has_primary = any(index.name == "PRIMARY" for index in self.schema.indexes)
+        return bool(self.conditions) and has_primary and self.store.narrows(self.rest)
+
+    def sized_up(self) -> "Relation":
+        """Planners like to walk the primary key for ORDER BY with LIMIT, however few rows match."""
+        return replace(self, few=self.is_narrowed and self.count(_SORTED_ROWS) < _SORTED_ROWS)
+
     def key_at(self, offset: int, descending: bool = False) -> Key | None:
-        order = ", ".join(name + " DESC" * descending for name in self.sql_names(self.schema.key))
-        found = self._select(self.schema.key, f" ORDER BY {order} LIMIT 1 OFFSET {offset}", 1).frame
+        found = self._in_order(self.schema.key, f"LIMIT 1 OFFSET {offset}", 1, None, descending).frame
         return keys_of(found, self.schema.key)[0] if found.height else None
 
     def first(
         self, names: Sequence[str], rows: int, max_bytes: int | None = None, lock: bool = False
     ) -> Fetched:
-        tail = f" ORDER BY {self.key_sql} LIMIT {rows}{self.store.LOCK * lock}"
-        return self._select(names, tail, rows, max_bytes)
+        return self._in_order(names, f"LIMIT {rows}{self.store.LOCK * lock}", rows, max_bytes)
 
-    def _select(
-        self, names: Sequence[str], tail: str, limit: int | None, max_bytes: int | None = None
+    def _in_order(
+        self, names: Sequence[str], tail: str, limit: int, max_bytes: int | None, descending: bool = False
     ) -> Fetched:
-        columns = [self.schema[name] for name in names]
-        return self.store.select(columns, self.sql_names(names), self.rest + tail, limit, max_bytes)
+        source, key = self.source, self.sql_names(self.schema.key)
+        if self.few:
+            source, key = self.store.sorted_afterwards(source, key)
+        order = ", ".join(name + " DESC" * descending for name in key)
+        rest = f"FROM {source}{self.filter_sql} ORDER BY {order} {tail}"
+        return self.store.select(
+            [self.schema[n] for n in names], self.sql_names(names), rest, limit, max_bytes
+        )
 
     def pages(self, span: Span, rows: int, names: Sequence[str]) -> Iterator[Page]:
         """Each page is one statement, so no transaction stays open between two."""

@@ -1,5 +1,6 @@
 """A table, view or query as a source."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -18,6 +19,8 @@ from haulage.stores.protocol import FETCH_BYTES, Page, PartsFor, Table
 from haulage.stores.sql.relation import Relation
 from haulage.stores.sql.split import split
 from haulage.stores.sql.store import SqlStore
+
+_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
 class SqlTable(Table):
@@ -41,6 +44,11 @@ class SqlTable(Table):
         self._rows = self._every_row.where(spec.where)
         visible = spec.columns or [name for name in whole.names if name not in whole.hidden]
         needed = [*whole.key, *filter(None, [spec.changed_at])]
+        if odd := next((name for name in [*visible, *needed] if _PATTERN.fullmatch(name)), None):
+            raise JobError(
+                f"Polars reads the column name `{odd}` of {whole.owner} as a pattern. "
+                "Rename it with AS in a source `query`, or leave it out with `columns`."
+            )
         self._schema = replace(
             whole.only([*visible, *needed]),
             hidden=frozenset(needed) - set(visible),
@@ -70,6 +78,7 @@ class SqlTable(Table):
             raise JobError(
                 f"{schema.owner} has no primary key. Set `source.key` to columns that are unique in it."
             )
+        indexed = any(index.unique and set(index.columns) <= set(schema.key) for index in schema.indexes)
         with self.store.patient() as store:
             store.query(f"SELECT 1 {rows.rest} LIMIT 0")
             for column in schema.key_columns:
@@ -77,21 +86,18 @@ class SqlTable(Table):
                     raise JobError(
                         f"`{column.name}` is JSON, which has no order to page by. Set another `source.key`."
                     )
-                test = store.odd_key_test(column, store.quote(column.name))
-                if test and store.query(f"SELECT 1 {rows.where(test).rest} LIMIT 1"):
-                    raise JobError(
-                        f"The key column `{column.name}` of {schema.owner} holds nulls or values of several types. "
-                        "Set another `source.key`, or leave those rows out with `where`."
-                    )
-            if not any(index.unique and set(index.columns) <= set(schema.key) for index in schema.indexes):
-                twice = (
-                    f"SELECT {rows.key_sql} {rows.rest} GROUP BY {rows.key_sql} HAVING COUNT(*) > 1 LIMIT 1"
+                for test, flaw in store.odd_keys(column, store.quote(column.name), indexed).items():
+                    if store.query(f"SELECT 1 {rows.where(test).rest} LIMIT 1"):
+                        raise JobError(
+                            f"The key column `{column.name}` of {schema.owner} {flaw}. "
+                            "Set another `source.key`, or leave those rows out with `where`."
+                        )
+            twice = f"SELECT {rows.key_sql} {rows.rest} GROUP BY {rows.key_sql} HAVING COUNT(*) > 1 LIMIT 1"
+            if not indexed and (repeated := store.query(twice)):
+                raise JobError(
+                    f"The key {shown(schema.key)} is not unique in {schema.owner}: "
+                    f"{shown(list(map(str, repeated[0])))} is there twice. Add columns to `source.key`."
                 )
-                if repeated := store.query(twice):
-                    raise JobError(
-                        f"The key {shown(schema.key)} is not unique in {schema.owner}: "
-                        f"{shown([str(value) for value in repeated[0]])} is there twice. Add columns to `source.key`."
-                    )
 
     def _leads_index(self, columns: Sequence[str]) -> bool:
         return any(index.columns[: len(columns)] == tuple(columns) for index in self.schema.indexes)
@@ -105,7 +111,8 @@ class SqlTable(Table):
         is_view = self._every_row.schema.definition is None
         if not is_view and not any(index.columns[0] in columns for index in indexes):
             raise JobError(
-                f"{self.schema.owner} has no index on {shown(columns)}, so each batch would scan it. {self._add(columns)}"
+                f"{self.schema.owner} has no index on {shown(columns)}, so each batch would scan it. "
+                f"{self._add(columns)}"
             )
 
     def split(self, parts_for: PartsFor, within: Span) -> list[Span]:
@@ -123,7 +130,7 @@ class SqlTable(Table):
         ]
 
     def read(self, span: Span, rows: int, columns: Sequence[str] | None = None) -> Iterator[Page]:
-        return self._rows.pages(span, rows, self._names(columns))
+        return self._rows.sized_up().pages(span, rows, self._names(columns))
 
     def count(self, span: Span) -> int:
         return self._rows.within(span).count()

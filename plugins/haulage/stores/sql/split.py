@@ -21,23 +21,22 @@ def split(
     rows: Relation, every_row: Relation, parts_for: PartsFor, within: Span, indexed: bool
 ) -> list[Span]:
     """`every_row` is `rows` without the job's filter. `indexed` says that an index leads with the key."""
-    rows, every_row = rows.within(within), every_row.within(within)
     # Unless an index answers the filter, a range costs what it holds, whatever the filter leaves of it.
-    if not indexed or rows.store.reads_few(rows.rest, 20 * _FEW_ROWS):
-        every_row = rows
-    total = every_row.count(_FEW_ROWS)
+    narrowed = rows.is_narrowed
+    rows = (rows.sized_up() if narrowed or not indexed else every_row).within(within)
+    total = rows.count(_FEW_ROWS)
     if total < _FEW_ROWS:
         parts = max(1, min(parts_for(total), total))
         sizes = [total * (n + 1) // parts - total * n // parts for n in range(parts)]
-        keys = [every_row.key_at(end - 1) for end in accumulate(sizes[:-1])]
+        keys = [rows.key_at(end - 1) for end in accumulate(sizes[:-1])]
         cuts = [(key, size) for key, size in zip(keys, sizes, strict=False) if key]
     else:
-        by_number = [column.kind for column in rows.schema.key_columns] == [Kind.INT] and indexed
-        exact = not by_number or (every_row is rows and rows.count(20 * _FEW_ROWS) < 20 * _FEW_ROWS)
-        pieces = _walk(every_row, parts_for) if exact else _estimate(every_row, parts_for)
+        by_number = [column.ordering for column in rows.schema.key_columns] == ["number"] and indexed
+        exact = not by_number or (narrowed and rows.count(20 * _FEW_ROWS) < 20 * _FEW_ROWS)
+        pieces = _walk(rows, parts_for) if exact else _estimate(rows, parts_for)
         total = sum(size for _, size in pieces)
         cuts = _even_cuts(pieces, parts_for(total))
-    return _spans(every_row, within, dict(cuts), total)
+    return _spans(rows, within, dict(cuts), total)
 
 
 def _walk(rows: Relation, parts_for: PartsFor) -> list[Piece]:
@@ -68,7 +67,7 @@ def _estimate(rows: Relation, parts_for: PartsFor) -> list[Piece]:
 
 
 def _measured(rows: Relation, low: int | None, high: int | None) -> list[tuple[int, int, int]]:
-    """Minus the rows that seem to lie in [low, high], with the first and last key. Nothing if there is none."""
+    """Minus the rows that seem to lie in [low, high], with the first and last key, if there are any."""
     key = rows.key_sql
     inside = rows if low is None else rows.where(f"{key} BETWEEN {low} AND {high}")
 

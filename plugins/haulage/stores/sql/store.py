@@ -97,12 +97,19 @@ class SqlStore(Store):
         """Whether a row sorts after `bound`, or else not after it, in a form that an index can answer."""
 
     @abstractmethod
-    def reads_few(self, rest: str, rows: int) -> bool:
-        """Whether the planner expects an index to narrow this FROM and WHERE to about that many rows."""
+    def narrows(self, rest: str) -> bool:
+        """Whether the planner answers this FROM and WHERE with an index other than the primary key."""
 
-    def odd_key_test(self, column: Column, name: str) -> str | None:
-        """Finds values that cannot be paged by, if the column can hold any."""
-        return f"{name} IS NULL" if column.nullable else None
+    @abstractmethod
+    def sorted_afterwards(self, table: str, names: Sequence[str]) -> tuple[str, list[str]]:
+        """The table and the columns of an ORDER BY, spelt so that the order is no reason to scan the table."""
+
+    def odd_keys(self, column: Column, name: str, indexed: bool) -> dict[str, str]:
+        """Tests for values that cannot be paged by, each with what such a column does.
+
+        `indexed` says that a unique index proves the key unique.
+        """
+        return {f"{name} IS NULL": "holds nulls"} if column.nullable else {}
 
     @abstractmethod
     def changed_test(self, column: Column, moment: datetime) -> str: ...

@@ -115,13 +115,14 @@ class SqlTarget(Target):
         ):
             raise JobError(
                 f"{self.label} has no column {', '.join(f'`{field.name}`' for field in new)}."
-                f"{suggestion(new[0].name, self.stored.names)} Leave it out with `select`, set `add_columns: true`, "
+                f"{suggestion(new[0].name, self.stored.names)} Leave it out with `select`, "
+                "set `add_columns: true`, "
                 f"or run: {' '.join(self.add_column_sql(field) + ';' for field in new)}"
             )
         if self._key_index is None:
             raise JobError(
-                f"{self.label} has no unique index on the key {shown(self.key)}, so a row could be there twice. "
-                f"Run: {self._index_sql('UNIQUE INDEX', self.key)}"
+                f"{self.label} has no unique index on the key {shown(self.key)}, "
+                f"so a row could be there twice. Run: {self._index_sql('UNIQUE INDEX', self.key)}"
             )
         if (parent := self.shape.spec.children_of) and not any(
             index.columns[0] in [self._columns[name].name for name in parent] for index in self.stored.indexes

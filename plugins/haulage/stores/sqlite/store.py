@@ -1,7 +1,7 @@
 """SQLite's dialect, on one file."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,19 +12,19 @@ from typing import Any
 import polars as pl
 
 from haulage.data.checked import Checked
-from haulage.data.schema import Column, Definition, ForeignKey, Index, Kind, Schema
+from haulage.data.schema import Column, ForeignKey, Index, Kind, Schema
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.protocol import Shape
 from haulage.stores.sql.source import SqlTable
 from haulage.stores.sql.store import Fetched, SqlStore
-from haulage.stores.sqlite import values
+from haulage.stores.sqlite import statements, values
 from haulage.stores.sqlite.target import SQLiteTarget
 from haulage.stores.sqlite.values import SQLiteColumn
 
 _LOCK_SECONDS = 60
-_SAMPLE_ROWS = 1000
+_SAMPLE_VALUES, _SAMPLE_ROWS = 1000, 100_000
 _TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_SCHEMA)
 _EPOCH = datetime(1970, 1, 1)
 
@@ -128,7 +128,7 @@ class SQLiteStore(SqlStore):
         if not self.path.exists() or not (found := self.query(listed, name)):
             return None
         (kind, create_sql), table = found[0], self.quote(name)
-        described = self._described(name, table)
+        described = self._described(name, table, statements.collations(create_sql))
         primary = self.query("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", name)
         schema = replace(
             described, key=tuple(row[0] for row in primary), owner=f"{self.connection.id}/{name}"
@@ -139,7 +139,7 @@ class SQLiteStore(SqlStore):
             schema,
             indexes=self._indexes(name),
             foreign_keys=self._foreign_keys(name),
-            definition=Definition(create_sql),
+            definition=statements.table_options(create_sql),
         )
         return self._with_rowid(schema, table)
 
@@ -165,40 +165,50 @@ class SQLiteStore(SqlStore):
             return False
         return True
 
-    def _described(self, name: str, relation: str) -> Schema:
+    def _described(self, name: str, relation: str, collations: Mapping[int, str] = {}) -> Schema:
         columns = []
-        listed = (
-            'SELECT name, type, "notnull", dflt_value, hidden FROM pragma_table_xinfo(?) WHERE hidden <> 1'
-        )
-        for column_name, declared, not_null, default, generated in self.query(listed, name):
-            sample = f"SELECT DISTINCT typeof(v) FROM (SELECT {self.quote(column_name)} AS v FROM {relation} LIMIT {_SAMPLE_ROWS})"
-            classes = [] if values.is_declared(declared) else [row[0] for row in self.query(sample)]
+        listed = 'SELECT cid, name, type, "notnull", dflt_value, hidden FROM pragma_table_xinfo(?)'
+        for at, named, declared, not_null, default, generated in self.query(
+            f"{listed} WHERE hidden <> 1", name
+        ):
+            classes = [] if values.is_declared(declared) else self._storage_classes(named, relation)
+            found = values.column(named, declared, classes)
+            definition = replace(
+                values.definition_of(found), default=default, collation=collations.get(at, "")
+            )
             columns.append(
                 replace(
-                    values.column(column_name, declared, classes),
+                    found,
                     nullable=not not_null,
                     generated=bool(generated),
                     required=bool(not_null) and default is None and not generated,
-                    definition=SQLiteColumn(declared, default),
+                    definition=definition,
                 )
             )
         return Schema(tuple(columns))
 
+    def _storage_classes(self, column: str, relation: str) -> list[str]:
+        rows = f"SELECT {self.quote(column)} AS v FROM {relation} LIMIT {_SAMPLE_ROWS}"
+        sample = f"SELECT v FROM ({rows}) WHERE v IS NOT NULL LIMIT {_SAMPLE_VALUES}"
+        return [stored for (stored,) in self.query(f"SELECT DISTINCT typeof(v) FROM ({sample})")]
+
     def _indexes(self, table: str) -> tuple[Index, ...]:
-        listed = """SELECT list.name, list."unique" AND NOT list.partial, list.origin, info.name
-            FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info ORDER BY list.seq DESC, info.seqno"""
+        listed = """SELECT list.name, list."unique" AND NOT list.partial, list.origin,
+                (SELECT sql FROM sqlite_master WHERE type = 'index' AND name = list.name), info.name
+            FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info
+            ORDER BY list.seq DESC, info.seqno"""
         indexes = []
-        for (name, unique, origin), parts in groupby(self.query(listed, table), lambda row: row[:3]):
-            columns = tuple(part[3] or "" for part in parts)
+        for (name, unique, origin, sql), parts in groupby(self.query(listed, table), lambda row: row[:4]):
+            columns = tuple(part[4] or "" for part in parts)
             own_name = {"pk": "PRIMARY", "u": "_".join([table, *columns])}.get(origin, name)
-            indexes.append(Index(own_name, columns, bool(unique)))
+            indexes.append(Index(own_name, columns, bool(unique), sql and statements.index_definition(sql)))
         return tuple(indexes)
 
     def _foreign_keys(self, table: str) -> tuple[ForeignKey, ...]:
         listed = """SELECT id,
                 coalesce((SELECT name FROM sqlite_master WHERE name = "table" COLLATE NOCASE), "table"),
-                on_delete, on_update, "from",
-                coalesce("to", (SELECT name FROM pragma_table_info(list."table") WHERE pk = list.seq + 1))
+                on_delete, on_update, "from", coalesce(
+                "to", (SELECT name FROM pragma_table_info(list."table") WHERE pk = list.seq + 1))
             FROM pragma_foreign_key_list(?) AS list ORDER BY id DESC, seq"""
         keys = []
         for (_, parent, on_delete, on_update), parts in groupby(
@@ -230,17 +240,19 @@ class SQLiteStore(SqlStore):
     ) -> str:
         return f"({', '.join(names)}) {'>' if after else '<='} ({self.tuples(bound, columns).item()})"
 
-    def reads_few(self, rest: str, rows: int) -> bool:
+    def narrows(self, rest: str) -> bool:
         steps = [step[3] for step in self.query(f"EXPLAIN QUERY PLAN SELECT 1 {rest}")]
         return not any(step.startswith("SCAN") or "PRIMARY KEY" in step for step in steps)
 
-    def odd_key_test(self, column: Column, name: str) -> str | None:
-        if isinstance(column.definition, SQLiteColumn) and column.definition.is_rowid:
-            return None
-        if column.loose or column.unsigned:
-            return f"typeof({name}) IN ('null', 'blob')"
+    def sorted_afterwards(self, table: str, names: Sequence[str]) -> tuple[str, list[str]]:
+        return table, [f"+{name}" for name in names]
+
+    def odd_keys(self, column: Column, name: str, indexed: bool) -> dict[str, str]:
+        if values.definition_of(column).is_rowid:
+            return {}
         stored = {Kind.INT: "integer", Kind.FLOAT: "real", Kind.BYTES: "blob"}.get(column.kind, "text")
-        return f"typeof({name}) <> '{stored}'"
+        test = "IN ('null', 'blob')" if column.loose or column.unsigned else f"<> '{stored}'"
+        return {f"typeof({name}) {test}": "holds nulls or values of several types"}
 
     def changed_test(self, column: Column, moment: datetime) -> str:
         """A value that is no moment counts as changed. The comparisons with text are there for the index."""
@@ -261,7 +273,8 @@ class SQLiteStore(SqlStore):
             past = (
                 f"{name} >= '1000-' AND julianday({name}) <= min(julianday(), julianday('now', 'localtime'))"
             )
-            newest = f"SELECT strftime('%Y-%m-%d %H:%M:%f', {name}) FROM {relation} WHERE {past} ORDER BY {name} DESC LIMIT 1"
+            newest = f"SELECT strftime('%Y-%m-%d %H:%M:%f', {name}) FROM {relation} WHERE {past}"
+            newest += f" ORDER BY {name} DESC LIMIT 1"
         found = self.query(newest)
         return datetime.fromisoformat(found[0][0]) if found and found[0][0] else None
 

@@ -1,5 +1,6 @@
 """Writes to SQLite."""
 
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from haulage.data.batch import rejects_for
+from haulage.data.batch import Batch, rejects_for
+from haulage.data.checked import NEEDS_LOSSY
 from haulage.data.schema import Column, Kind
 from haulage.errors import JobError
 from haulage.stores.sql.target import SqlTarget
 from haulage.stores.sqlite import values
+from haulage.stores.sqlite.statements import SQLiteIndex, SQLiteTable
 from haulage.stores.sqlite.values import EXACT_DECIMAL, UNSIGNED, SQLiteColumn
 
 if TYPE_CHECKING:
@@ -28,13 +31,15 @@ _TYPES = {
     Kind.DATETIME: "DATETIME",
     Kind.TIME: "TIME",
 }
+_NOT_A_NUMBER = "is NaN, which SQLite stores as null"
 
 
 class SQLiteTarget(SqlTarget):
     store: "SQLiteStore"
 
     def new_column(self, field: Column) -> Column:
-        nullable = field.nullable and field.name not in self.key
+        may_become_null = field.zero_dates and field.name in (self.shape.spec.lossy or ())
+        nullable = (field.nullable or may_become_null) and field.name not in self.key
         if isinstance(field.definition, SQLiteColumn):
             return replace(field, nullable=nullable, generated=False)
         if field.kind is Kind.DECIMAL:
@@ -53,16 +58,27 @@ class SQLiteTarget(SqlTarget):
             return replace(stored, loose=False, precision=None, scale=None)
         if not values.is_declared(declared):
             # The column takes anything, so the field's own type stands.
-            field = next(field for field in self.shape.fields if field.name.lower() == stored.name.lower())
-            return replace(self.new_column(field), nullable=stored.nullable, generated=stored.generated)
+            name = next(name for name, column in self._columns.items() if column.name == stored.name)
+            own = self.new_column(self.shape.fields[name])
+            return replace(own, nullable=stored.nullable, generated=stored.generated)
         return stored
+
+    @property
+    def _options(self) -> str:
+        """The source's, if every column is too: STRICT allows only a few types."""
+        fields = self.shape.fields
+        as_they_are = all(isinstance(field.definition, SQLiteColumn) for field in fields)
+        return fields.definition.text if isinstance(fields.definition, SQLiteTable) and as_they_are else ""
 
     def _column_sql(self, field: Column, added: bool = False) -> str:
         column = self.new_column(field)
-        assert isinstance(column.definition, SQLiteColumn)
-        default = f" DEFAULT ({column.definition.default})" if column.definition.default and not added else ""
+        definition = values.definition_of(column)
+        # Outside a STRICT table, ANY turns text into numbers.
+        takes_any = definition.text.upper() == "ANY" and (added or "STRICT" not in self._options)
+        declared = "" if takes_any else definition.text
+        default = f" DEFAULT ({definition.default})" if definition.default and not added else ""
         not_null = " NOT NULL" * (not column.nullable and not added)
-        return f"{self.store.quote(field.name)} {column.definition.text}{not_null}{default}"
+        return f"{self.store.quote(field.name)} {declared}{not_null}{default}{definition.collation}"
 
     def create_sql(self) -> list[str]:
         fields, quoted = self.shape.fields, self.store.quoted
@@ -72,15 +88,19 @@ class SQLiteTarget(SqlTarget):
             f"PRIMARY KEY ({quoted(key)})",
             *map(self.foreign_key_sql, fields.foreign_keys),
         ]
-        statements = [f"CREATE TABLE IF NOT EXISTS {self.table} ({', '.join(lines)})"]
+        statements = [f"CREATE TABLE IF NOT EXISTS {self.table} ({', '.join(lines)}) {self._options}"]
         for index in fields.indexes:
-            if all(index.columns) and list(index.columns) != key:
-                # An index's name is unique in the whole file.
-                name = self.store.quote(f"{self.shape.spec.name}_{index.name}")
-                unique = "UNIQUE " * index.unique
-                statements.append(
-                    f"CREATE {unique}INDEX IF NOT EXISTS {name} ON {self.table} ({quoted(index.columns)})"
-                )
+            if isinstance(index.definition, SQLiteIndex) and self.shape.twin:
+                unique, terms = index.definition.unique, index.definition.text
+            elif all(index.columns) and list(index.columns) != key:
+                unique, terms = index.unique, f"({quoted(index.columns)})"
+            else:
+                continue
+            # An index's name is unique in the whole file.
+            name = self.store.quote(f"{self.shape.spec.name}_{index.name}")
+            statements.append(
+                f"CREATE {'UNIQUE ' * unique}INDEX IF NOT EXISTS {name} ON {self.table} {terms}"
+            )
         return statements
 
     def add_column_sql(self, field: Column) -> str:
@@ -100,6 +120,19 @@ class SQLiteTarget(SqlTarget):
         if self.stored and self.stored.definition is None:
             raise JobError(f"{self.label} is a view. Name a table as the target.")
         return super().check()
+
+    def encode(self, batch: Batch) -> Batch:
+        batch = super().encode(batch)
+        for column in (column for column in self.schema if column.kind is Kind.FLOAT):
+            floats = batch.frame[column.name]
+            signed_zero = (1 / floats == -math.inf) & (floats == 0)
+            if column.name in (self.shape.spec.lossy or ()):
+                batch = replace(batch, frame=batch.frame.with_columns(floats.set(signed_zero, 0.0)))
+            elif values.is_declared(values.definition_of(column).text):
+                reason = f"is a negative zero, which SQLite stores as 0.0{NEEDS_LOSSY}"
+                batch = batch.rejecting_where(signed_zero, column.name, reason)
+            batch = batch.rejecting_where(batch.frame[column.name].is_nan(), column.name, _NOT_A_NUMBER)
+        return batch
 
     def define(self, statements: Sequence[str]) -> None:
         with self.store.open(create=True), self.store.transaction():
@@ -123,7 +156,7 @@ class SQLiteTarget(SqlTarget):
     def _for_each(self, sql: str, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
         """Goes on after each row that a constraint refuses."""
         positions = iter(range(rows.height))
-        lists = (values.parameters(rows[column.name]) for column in columns)
+        lists = (values.parameters(rows[column.name], column) for column in columns)
         # zip takes a position only as it hands out a row, so those left tell which row failed.
         remaining: Iterator[tuple[Any, ...]] = map(
             itemgetter(1), zip(positions, zip(*lists, strict=True), strict=True)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -23,6 +25,8 @@ _LOOSE = {
     "TIME": Kind.TIME,
     "JSON": Kind.JSON,
 }
+_NUMBERS = {"integer", "real"}
+_STORED_AS = {Kind.INT: int, Kind.FLOAT: float, Kind.BYTES: bytes}
 _TYPED_TEXT = Column("", Kind.TEXT, loose=True)
 
 
@@ -36,6 +40,9 @@ class SQLiteColumn(Definition):
 
     default: str | None = None
     is_rowid: bool = False
+    collation: str = ""
+    mixed: bool = False
+    """Holds text and numbers. They travel as text, so text that reads as a number is rejected."""
 
 
 def column(name: str, declared: str, sample: Sequence[str] = ()) -> Column:
@@ -50,61 +57,74 @@ def column(name: str, declared: str, sample: Sequence[str] = ()) -> Column:
         return replace(common, kind=Kind.DECIMAL, loose=True, precision=precision, scale=scale)
     if word in _LOOSE:
         return replace(common, kind=_LOOSE[word], loose=True)
-    classes = set(sample) - {"null"}
+    classes = set(sample)
     if "INT" in upper or word.startswith("BOOL") or classes == {"integer"}:
         return replace(common, kind=Kind.INT, ordering="number")
     if re.search("CHAR|CLOB|TEXT", upper):
         return common
-    if "BLOB" in upper or classes == {"blob"}:
+    if classes == {"blob"} or ("BLOB" in upper and ("blob" in classes or not classes)):
         return replace(common, kind=Kind.BYTES)
-    if re.search("REAL|FLOA|DOUB", upper) or (classes and classes <= {"integer", "real"}):
+    if re.search("REAL|FLOA|DOUB", upper) or (classes and classes <= _NUMBERS):
         return replace(common, kind=Kind.FLOAT)
-    return common
+    return replace(common, definition=SQLiteColumn(declared, mixed=not classes or bool(classes & _NUMBERS)))
+
+
+def definition_of(column: Column) -> SQLiteColumn:
+    return column.definition if isinstance(column.definition, SQLiteColumn) else SQLiteColumn("")
 
 
 def is_declared(declared: str) -> bool:
-    return bool(
-        re.search("INT|CHAR|CLOB|TEXT|BLOB|REAL|FLOA|DOUB|BOOL|DEC|NUM|DATE|TIME|JSON", declared.upper())
-    )
+    """Whether the declared type says what a column holds. A BLOB column takes anything as it is."""
+    words = f"INT|CHAR|CLOB|TEXT|REAL|FLOA|DOUB|BOOL|DEC|NUM|DATE|TIME|JSON|{UNSIGNED}"
+    return bool(re.search(words, declared.upper()))
 
 
 def typed(values: Sequence[Any], to: Column) -> Checked:
     """Each value in the column's type, exactly, or the reason why not."""
-    carried_as_text = to.dtype == pl.String
-    try:
-        # Polars would round a large integer to a float.
-        if to.kind is not Kind.FLOAT or int not in set(map(type, values)):
-            given = pl.Series(values, dtype=to.dtype, strict=True)
-            return convert(given, _TYPED_TEXT, to) if carried_as_text else Checked(given)
-    except (TypeError, OverflowError):
-        pass
-    stored = pl.Series([type(value).__name__ for value in values])
+    mixed = definition_of(to).mixed
+    if not mixed and set(map(type, values)) <= {_STORED_AS.get(to.kind, str), NoneType}:
+        given = pl.Series(values, dtype=pl.Int64 if to.kind is Kind.INT else to.dtype)
+        if given.dtype != pl.String:
+            return convert(given, Column("", Kind.INT), to) if to.unsigned else Checked(given)
+        return convert(given, _TYPED_TEXT, to)
+    stored = pl.Series([type(value).__name__ for value in values], dtype=pl.String)
     if to.kind is Kind.BYTES:
-        raw = [value.encode() if isinstance(value, str) else value for value in values]
-        given = pl.Series(
-            [bytes(value) if isinstance(value, bytes) else None for value in raw], dtype=pl.Binary
-        )
-        return Checked(given).unless(stored.is_in(["int", "float"]), "holds a number in a BLOB column")
+        given = pl.Series([value if type(value) is bytes else None for value in values], dtype=pl.Binary)
+        return Checked(given).unless(~stored.is_in(["bytes", "NoneType"]), "is no blob, unlike its column")
     text = pl.Series(
         [None if value is None or isinstance(value, bytes) else str(value) for value in values],
         dtype=pl.String,
     )
     done = Checked(text).unless(stored == "NotText", "is not UTF-8 text")
     done = done.unless(stored == "bytes", f"holds a blob in a column of type {to.kind}")
-    if not carried_as_text and not to.unsigned:
+    if mixed:
+        numeric = pl.Series([type(value) is str and _unmixed(value) != value for value in values], dtype=bool)
+        done = done.unless(numeric, "is text that reads as a number, in a column that holds numbers too")
+    elif to.kind is Kind.TEXT:
+        done = done.unless(stored.is_in(["int", "float"]), "holds a number in a column of type text")
+    if to.dtype != pl.String and not to.unsigned:
         done = done.unless(stored == "str", f"holds text in a column of type {to.kind}")
     if to.kind is Kind.INT:
         # SQLite keeps a whole number as a float only if no integer can hold it.
         done = done.unless(stored == "float", "holds a float in a column of type integer")
     done = done.then(lambda values: convert(values, _TYPED_TEXT, to))
-    return (
-        done
-        if done.reasons is None
-        else done.map(lambda values: values.set(done.reasons.is_not_null(), None))
-    )  # type: ignore[union-attr]
+    return Checked(done.good_or_null, done.reasons)
 
 
-def parameters(values: pl.Series) -> list[Any]:
+def _unmixed(text: str) -> str | int | float:
+    """The number that prints as this text, if SQLite has one."""
+    with suppress(ValueError):
+        if str(whole := int(text)) == text and -(2**63) <= whole < 2**63:
+            return whole
+    with suppress(ValueError):
+        if str(real := float(text)) == text != "nan":
+            return real
+    return text
+
+
+def parameters(values: pl.Series, column: Column) -> list[Any]:
+    if definition_of(column).mixed:
+        return [value and _unmixed(value) for value in values]
     if values.dtype == pl.UInt64:
         return [str(value) if value and value >= 2**63 else value for value in values]
     return values.to_list()
