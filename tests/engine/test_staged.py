@@ -215,6 +215,18 @@ def test_a_staged_mirror(haulage, expected, sqlite, sqlite2):
     assert set(held(sqlite2)) == set(sorted(expected)[1:-1])
 
 
+def test_a_row_that_stage_rejected_is_tried_again_and_holds_back_a_mirror(planned, expected, sqlite, sqlite2):
+    planned(job()).stage().partition()
+    sqlite.run("INSERT INTO t (id, hash, size) VALUES (2000, 'odd', 'large')")
+    sqlite2.run("INSERT INTO `out` (k, names) VALUES ('odd', '[]'), ('stray', '[]')")
+    run = planned(job(mode="mirror", max_rejected=1, partitions=2)).stage().partition()
+    assert "deleted nothing" in run.validate().verdict
+    sqlite.run("UPDATE t SET size = 9 WHERE id = 2000")
+    report = run.validate()
+    assert (report.reconciled, report.rejected, report.deleted) == (True, 0, 1)
+    assert held(sqlite2) == expected | {"odd": (set(), 9, 9, None)}
+
+
 def test_the_preflight_estimates_the_space(haulage, expected, sqlite2):
     assert "MB in the work folder" in haulage.check(job()).output
     assert refused(

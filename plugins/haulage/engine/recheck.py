@@ -78,7 +78,6 @@ class Recheck:
             # A row that landed may be the parent of another, or have freed its unique value.
             if not 0 < self.outcome.rejected < before:
                 break
-            self.counted = []
 
     def redo(self) -> None:
         """The whole piece again. What the first pass wrote is now unchanged, but still this run's work."""

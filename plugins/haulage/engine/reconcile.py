@@ -12,7 +12,7 @@ from haulage.engine.records import Finding, Outcome
 from haulage.engine.retrying import retried
 from haulage.engine.run import Run
 from haulage.engine.staging.layout import digest
-from haulage.engine.staging.stage import stage_piece
+from haulage.engine.staging.stage import rejects_fewer, stage_piece
 from haulage.engine.steps import open_move
 from haulage.engine.surplus import Surplus, missing_shards
 from haulage.errors import JobError
@@ -64,7 +64,7 @@ class Reconciliation:
 
     def _complete_staging(self) -> None:
         for at, outcome in enumerate(self.staged):
-            if outcome.failure:
+            if outcome.failure or retried(partial(rejects_fewer, self.run, outcome)):
                 self.staged[at] = stage_piece(self.run, outcome.piece, Pace(self.run, 1), lambda _: None)
 
     def _is_out_of_date(self, outcome: Outcome) -> bool:
@@ -95,7 +95,7 @@ class Reconciliation:
 
     def _handle_surplus(self, move: Move) -> None:
         run, mirror = self.run, move.job.mode == "mirror"
-        if mirror and (obstacle := missing_shards(run, move) or self._unknown_keys()):
+        if mirror and (obstacle := missing_shards(run, move) or self._unknown_keys(move)):
             self.problems.append(obstacle)
             return
         with ExitStack() as stack:
@@ -127,12 +127,14 @@ class Reconciliation:
                 if mirror and not refusals:
                     self.deleted[surplus.position] = surplus.rows
 
-    def _unknown_keys(self) -> str | None:
-        if rejected := sum(outcome.rejected for outcome in self.staged):
+    def _unknown_keys(self, move: Move) -> str | None:
+        """A rejected row keeps its key in the target, unless the key itself is what no target could hold."""
+        keys = {name for name in move.legs[0].key if len(move.legs) == 1}
+        findings = (finding for outcome in self.staged for finding in outcome.rejects)
+        if rejected := sum(f.rows for f in findings if not (f.target and f.field in keys)):
             return (
-                f"{rejected:,} rows were rejected before their keys were staged, "
-                "and could be any of the target's "
-                "rows, so the mirror deleted nothing. Correct them, or leave them out with `where`."
+                f"{rejected:,} rows were rejected before their keys were staged, and could be any of the "
+                "target's rows, so the mirror deleted nothing. Correct them, or leave them out with `where`."
             )
         return None
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from haulage.data.batch import ROW, Batch, without
 from haulage.data.convert import fit
+from haulage.data.keys import key_frame, keys_of
 from haulage.data.schema import Kind
 from haulage.data.times import parse_moment
 from haulage.engine.direct import Progress
@@ -43,6 +44,36 @@ def stage_piece(run: Run, piece: Piece, pace: Pace, progress: Progress) -> Outco
     return retried(from_the_start)
 
 
+def rejects_fewer(run: Run, outcome: Outcome) -> bool:
+    """Whether staging this piece again would reject fewer rows, as it does after a fix."""
+    move = run.move(outcome.piece.table)
+    if not outcome.retry_keys or not isinstance(move.whole_source, Table):
+        return False
+    rejected = []
+
+    def try_again(page: Page, _: int) -> None:
+        entry = Entry.of(len(move.legs))
+        move.in_parts(page.batch, lambda batch, origins: _fields(move, batch, origins, entry))
+        rejected.append(entry.rejected.height)
+
+    move.fetch(key_frame(outcome.retry_keys, move.table.schema.key_columns), try_again)
+    return sum(rejected) < outcome.rejected
+
+
+def _fields(move: Move, batch: Batch, origins: pl.DataFrame, entry: Entry) -> list[pl.DataFrame]:
+    """Each target's fields. A row that one of them rejects goes to none."""
+    entry.reject(batch.rejects)
+    fitted = []
+    for leg in move.legs:
+        respelt = move.whole_source.respelt(Batch(batch.frame, batch.schema), leg.destinations)
+        fitted.append(fit(leg.projection.apply(respelt), leg.merged_schema, leg.spec.lossy or ()))
+        entry.reject(fitted[-1].rejects, leg.label)
+    frames = [without(done.frame, entry.rejected) for done in fitted]
+    for tally, rows in zip(entry.tallies, frames, strict=True):
+        tally.filtered += without(origins, entry.rejected).height - rows[ROW].n_unique()
+    return frames
+
+
 class _Stager:
     def __init__(self, run: Run, move: Move, piece: Piece, pace: Pace, progress: Progress) -> None:
         self._move, self._piece, self._pace, self._progress = move, piece, pace, progress
@@ -55,37 +86,24 @@ class _Stager:
     def add(self, page: Page) -> None:
         move, outcome, entry = self._move, self._ledger.outcome, Entry.of(len(self._staged))
         parts: list[list[pl.DataFrame]] = []
-        move.in_parts(
-            page.batch, lambda batch, origins: parts.append(self._fields(batch, origins, page, entry))
-        )
+        move.in_parts(page.batch, lambda batch, origins: parts.append(_fields(move, batch, origins, entry)))
+        traces = pl.DataFrame(list(self._traces(page)))
         for part in parts:
-            for at, rows in enumerate(part):
+            for at, fields in enumerate(part):
+                rows = fields.hstack(traces[fields[ROW]]).drop(ROW)
                 first = (self._piece.index << _PIECE_SHIFT) + outcome.staged_rows[at]
                 order = pl.int_range(first, first + rows.height, dtype=pl.Int64).alias(POSITION)
                 self._waiting[at].append(rows.with_columns(order, pl.lit(1, pl.Int64).alias(WEIGHT)))
                 self._waiting_bytes += int(rows.estimated_size()) + 16 * rows.height * (rows.width + 1)
                 outcome.staged_rows[at] += rows.height
         outcome.source_rows += page.frame.height
-        self._ledger.enter(entry, page.frame, page.schema.key, [])
+        key = page.schema.key
+        self._ledger.enter(entry, page.frame, key, keys_of(page.frame[entry.rejected[ROW]], key))
         self._progress(page.frame.height)
         self._ledger.require_hope()
         if self._waiting_bytes > files.FILE_BYTES:
             self._write()
         self._pace.after(page.frame.height)
-
-    def _fields(self, batch: Batch, origins: pl.DataFrame, page: Page, entry: Entry) -> list[pl.DataFrame]:
-        move = self._move
-        entry.reject(batch.rejects)
-        fitted = []
-        for leg in move.legs:
-            respelt = move.whole_source.respelt(Batch(batch.frame, batch.schema), leg.destinations)
-            fitted.append(fit(leg.projection.apply(respelt), leg.merged_schema, leg.spec.lossy or ()))
-            entry.reject(fitted[-1].rejects, leg.label)
-        frames = [without(done.frame, entry.rejected) for done in fitted]
-        for tally, rows in zip(entry.tallies, frames, strict=True):
-            tally.filtered += without(origins, entry.rejected).height - rows[ROW].n_unique()
-        traces = pl.DataFrame(list(self._traces(page)))
-        return [rows.hstack(traces[rows[ROW]]).drop(ROW) for rows in frames]
 
     def _traces(self, page: Page) -> Iterator[pl.Series]:
         for name in (*page.schema.key, Queue.MESSAGE):
