@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
 
 from devtools import ROOT
 from haulage import job_dag, job_dags, job_group
+from haulage.airflow.form import run_options
 from haulage.errors import JobError
 from haulage.job import parse_job
 
@@ -98,6 +100,17 @@ def test_the_form_offers_what_the_source_allows():
     assert list(table_form) == ["action", "full", "from_id", "to_id", "partitions"]
     assert table_form.get_param("from_id").schema["type"] == ["null", "string"]
     assert list(job_dag(from_file, "orders").params) == ["action", "file", "partitions"]
+
+
+def test_no_uploaded_file_is_passed_over():
+    def options_after(*files):
+        events = [SimpleNamespace(timestamp=at, extra={"file": file}) for at, file in enumerate(files)]
+        job = parse_job({**JOB, "source": {"file": "in/*.csv"}}, "job")
+        return run_options({"triggering_asset_events": {"uploads": events}}, job, {})
+
+    assert options_after("a.csv", None, "a.csv").file == "a.csv"
+    with pytest.raises(JobError, match=r"Trigger a run for each, in this order: b\.csv, a\.csv"):
+        options_after("b.csv", "a.csv")
 
 
 def test_a_dag_from_a_file_or_from_code_needs_no_variable(haulage, tmp_path):

@@ -106,7 +106,7 @@ def test_a_running_job_shows_its_pace_and_the_time_left():
     view = view_of([finished(0), running, failed, TaskState("scheduled")], after=15)
     assert [cell.state for cell in view.cells] == ["done", "running", "failed", "waiting"]
     assert (view.verdict, view.report.problems) == (
-        "1 of 4 partitions done, 1 failed.",
+        "Running: 1 of 4 partitions done, 1 failed.",
         ["part 2: Access denied."],
     )
     assert (view.rows, view.seconds, round(view.seconds_left)) == (1_500, 15, 15)

@@ -104,9 +104,12 @@ def _add_tasks(dag: DAG, job: Job, options: dict[str, Any] | None) -> None:
         stage = HaulageStage.partial(task_id="stage", **mapped).expand(range=ranges)
         # A task maps only over another's return value, and that of `plan` is taken.
         listing = HaulageListPartitions(
-            task_id="list_partitions", trigger_rule=TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS, **every
+            task_id="list_partitions",
+            # One table of many that cannot be staged does not hold up the others.
+            trigger_rule=TriggerRule.ALL_DONE if job.source.tables else TriggerRule.ALL_SUCCESS,
+            **every,
         )
-        listing.set_upstream([plan, stage])
+        listing.set_upstream(stage)
         validate.set_upstream(stage)
         ranges = listing.output
     validate.set_upstream(HaulagePartition.partial(task_id="partition", **mapped).expand(range=ranges))

@@ -41,7 +41,7 @@ def trigger_form(job: Job) -> dict[str, Param]:
         fields["from_id"] = _optional("string", "First id", "Start at this source key. Empty: at the first.")
         fields["to_id"] = _optional("string", "Last id", "End with this source key. Empty: with the last.")
     if job.source.file:
-        fields["file"] = _optional("string", "File", "Another file or pattern within the job's folder.")
+        fields["file"] = _optional("string", "File", "Another file within the job's folder.")
     fields["partitions"] = _optional(
         "integer", "Partitions", "Empty: as the job says, or by size.", minimum=1
     )
@@ -69,8 +69,8 @@ def run_options(context: Context, job: Job, values: Mapping[str, Any]) -> "Optio
     from haulage.engine.records import Options
 
     given = {name: value for name, value in values.items() if value not in (None, "")}
-    if job.source.file and "file" not in given and (uploads := _uploads(context)):
-        given["file"] = uploads
+    if job.source.file and "file" not in given:
+        given["file"] = _uploaded_file(context)
     try:
         return Options.model_validate(given, extra="forbid")
     except ValidationError as error:
@@ -78,8 +78,14 @@ def run_options(context: Context, job: Job, values: Mapping[str, Any]) -> "Optio
         raise JobError(f"The run's options are wrong. {'; '.join(problems)}.") from None
 
 
-def _uploads(context: Context) -> list[str]:
+def _uploaded_file(context: Context) -> str | None:
     """Events that arrive while a run is active all start one next run, so there may be several."""
     events = [event for events in context["triggering_asset_events"].values() for event in events]
     in_order = sorted(events, key=lambda event: event.timestamp)
-    return list(dict.fromkeys(str(event.extra["file"]) for event in in_order if event.extra.get("file")))
+    files = list(dict.fromkeys(str(event.extra["file"]) for event in in_order if event.extra.get("file")))
+    if len(files) > 1:
+        raise JobError(
+            f"The events that started this run name {len(files)} files, and a run takes one. "
+            f"Trigger a run for each, in this order: {', '.join(files)}."
+        )
+    return files[0] if files else None

@@ -9,8 +9,9 @@ from airflow.sdk._shared.secrets_masker import redact
 from airflow.sdk.exceptions import AirflowSkipException
 
 from haulage.airflow.names import FAILURE
-from haulage.errors import HaulageError, TransientError
+from haulage.errors import HaulageError, JobError
 from haulage.job import Job
+from haulage.threads import one_thread_each
 
 
 class FinalFailure(SystemExit):
@@ -30,6 +31,7 @@ class _Step(BaseOperator):
         self.job = job
 
     def execute(self, context: Context) -> Any:
+        one_thread_each()
         from haulage.airflow import tasks
 
         # Transforms are imported from the project, which holds the DAGs folder.
@@ -45,7 +47,7 @@ class _Step(BaseOperator):
             if not expected:
                 raise
             self.log.error("%s", message)
-            raise (SystemExit if isinstance(error, TransientError) else FinalFailure)(message) from None
+            raise (FinalFailure if isinstance(error, JobError) else SystemExit)(message) from None
 
     def on_kill(self) -> NoReturn:
         """Unless this raises, the task writes on until it is killed outright."""

@@ -43,7 +43,11 @@ def run_view(job: JobState, links: Links, now: datetime) -> RunView:
     if validating.ended and validating.left(REPORT):
         view = RunView.of(Report.model_validate(validating.left(REPORT)))
     else:
-        view = _unjudged(job, plan, now)
+        view = _unjudged(job, plan)
+    mapped = [job.task(cell.step, cell.index) for cell in view.cells]
+    view.seconds = _busy_seconds([planning, *mapped, validating], now)
+    if view.status == "running":
+        _estimate(view, plan)
     for cell in view.cells:
         if job.task(cell.step, cell.index).started:
             cell.log_url = links.log(job.task_id(cell.step), cell.index)
@@ -58,7 +62,9 @@ def _unplanned(job: JobState, links: Links) -> RunView:
     if planning.state == "skipped":
         return RunView(name, "skipped", "The job was skipped in this run.")
     if planning.ended:
-        return RunView(name, "not reconciled", f"Nothing was moved. {_cause(planning)}", log_url=log_url)
+        return RunView(
+            name, "not reconciled", f"Not reconciled: nothing was moved. {_cause(planning)}", log_url=log_url
+        )
     if planning.state == "up_for_retry":
         return RunView(name, "running", f"Planning will be tried again. {_cause(planning)}", log_url=log_url)
     doing = (
@@ -69,7 +75,7 @@ def _unplanned(job: JobState, links: Links) -> RunView:
     return RunView(name, "running", doing)
 
 
-def _unjudged(job: JobState, plan: Plan, now: datetime) -> RunView:
+def _unjudged(job: JobState, plan: Plan) -> RunView:
     cells, receipts = [], []
     causes: dict[str, list[str]] = defaultdict(list)
     for step, planned in (("stage", plan.stages), ("partition", plan.partitions)):
@@ -85,12 +91,15 @@ def _unjudged(job: JobState, plan: Plan, now: datetime) -> RunView:
         f"{labels[0]}{f' and {len(labels) - 1:,} more' if labels[1:] else ''}: {cause}"
         for cause, labels in causes.items()
     ]
-    view = RunView(plan.job, "running", _doing(cells), report_so_far(plan, receipts, problems), cells)
+    view = RunView(
+        plan.job, "running", f"Running: {_doing(cells)}", report_so_far(plan, receipts, problems), cells
+    )
     view.rows = sum(cell.rows for cell in cells if cell.step == cells[0].step)
     if (validating := job.task("validate")).ended:
-        view.status, view.verdict = "not reconciled", f"The run was not validated. {_cause(validating)}"
-    else:
-        _estimate(view, job, plan, now)
+        view.status, view.verdict = (
+            "not reconciled",
+            f"Not reconciled: `validate` did not finish. {_cause(validating)}",
+        )
     return view
 
 
@@ -105,7 +114,7 @@ def _cell(step: str, index: int, task: Task, state: TaskState, receipt: Receipt 
 def _doing(cells: list[Cell]) -> str:
     unfinished = [cell.step for cell in cells if cell.state in ("running", "waiting", "retrying")]
     if not unfinished:
-        return "Counting source and target again."
+        return "counting source and target again."
     current = [cell for cell in cells if cell.step == unfinished[0]]
     done = sum(cell.state in ("done", "wrong") for cell in current)
     failed = sum(cell.state == "failed" for cell in current)
@@ -114,10 +123,8 @@ def _doing(cells: list[Cell]) -> str:
     )
 
 
-def _estimate(view: RunView, job: JobState, plan: Plan, now: datetime) -> None:
+def _estimate(view: RunView, plan: Plan) -> None:
     view.expected_rows = max(view.rows, sum(task.rows for task in plan.stages or plan.partitions))
-    tasks = [job.task(cell.step, cell.index) for cell in view.cells]
-    view.seconds = _busy_seconds(tasks, now)
     # A staged job goes over its rows twice, and each pass counts as half of the work.
     done = left = 0.0
     for step, planned in (("stage", plan.stages), ("partition", plan.partitions)):
