@@ -103,8 +103,8 @@ def test_an_entry_is_fields_or_one_json_object(stream):
     rows, rejects = read(stream, key="id")
     assert rows == [{"id": "1", "code": "007"}, {"id": "2", "code": None}, {"id": "3", "code": None}]
     assert rejects == [
-        ("code", "is not UTF-8 text", r'{"id": "4", "code": "\\xff"}'),
-        ("id", "occurs twice in the message", '{"id": "5", "id": "6"}'),
+        ("code", "is not UTF-8 text", r'{"fields":["id","4","code","\\xff"]}'),
+        ("id", "occurs twice in the message", '{"fields":["id","5","id","6"]}'),
     ]
 
 

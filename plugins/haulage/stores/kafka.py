@@ -15,6 +15,7 @@ from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.protocol import BATCH_BYTES, Source, Store
 from haulage.stores.queues.messages import Cells, as_text, json_cells
+from haulage.stores.queues.paging import FIRST_PAGE, next_page
 from haulage.stores.queues.source import MessageQueue
 
 _PARTITION, _OFFSET, _ORDER = "source_partition", "source_offset", "source_order"
@@ -60,7 +61,7 @@ class KafkaStore(Store):
             topic.close()
 
 
-class Topic(MessageQueue[Message]):
+class Topic(MessageQueue):
     """A position is the next offset to read, as Kafka commits it. A range's `part` is topic:partition."""
 
     place = (Column(_PARTITION, Kind.INT), Column(_OFFSET, Kind.INT), Column(_ORDER, Kind.INT))
@@ -69,7 +70,7 @@ class Topic(MessageQueue[Message]):
 
     def __init__(self, connection: Connection, spec: SourceSpec) -> None:
         super().__init__(spec)
-        self._connection, self._latest = connection, 0
+        self._connection = connection
         self._trouble: list[KafkaError] = []
 
     def close(self) -> None:
@@ -93,42 +94,29 @@ class Topic(MessageQueue[Message]):
             spans.append(Span(after=(str(start),), upto=(str(end),), part=part, rows=end - start))
         return spans
 
-    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[list[Message], Key]]:
-        position, end, count = _offset(span.after), _offset(span.upto), 16
-        self._latest = 0
+    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[pl.DataFrame, Key]]:
+        position, end, count, latest = _offset(span.after), _offset(span.upto), FIRST_PAGE, 0
         if not most or position >= end:
             return
         with self._client() as consumer:
             consumer.assign([TopicPartition(self.name, _partition(span), position)])
-        ended = False
-        while most and not ended:
-            messages = self._polled(min(count, rows, most), span)
-            # Compaction and transactions leave gaps, so a partition may end without a message at its end.
-            stop = next((at for at, found in enumerate(messages) if found.error()), len(messages))
-            reached = messages[stop].offset() if stop < len(messages) else _next_offset(messages[-1])
-            ended = stop < len(messages) or (reached or 0) >= end
-            messages = [m for m in messages[:stop] if _next_offset(m) <= end] if ended else messages
-            most -= len(messages)
-            yield messages, (str(min(reached or position, end)),)
-            count = min(BATCH_BYTES * len(messages) // (sum(map(len, messages)) + 1) + 1, count * 32)
+        while most and position < end:
+            found = self._polled(min(count, rows, most), span)
+            # Compaction and transactions leave gaps, so the last offsets may hold no message.
+            stop = next((at for at, message in enumerate(found) if message.error()), None)
+            reached = (found[-1].offset() or 0) + 1 if stop is None else found[stop].offset() or position
+            messages = _frame(found[:stop], latest).filter(pl.col(_OFFSET) < end)
+            latest = messages[-1, _ORDER] if messages.height else latest
+            most -= messages.height
+            yield messages, (str(min(reached, end)),)
+            position, count = reached if stop is None else end, next_page(messages, count)
 
-    def cells(self, messages: list[Message]) -> Cells:
-        rows = pl.int_range(len(messages), dtype=pl.UInt32, eager=True)
-        return json_cells(list(map(Message.value, messages)), rows)
+    def cells(self, messages: pl.DataFrame) -> Cells:
+        return json_cells(messages[self.MESSAGE], pl.int_range(messages.height, dtype=pl.UInt32, eager=True))
 
-    def places(self, messages: list[Message], span: Span) -> pl.DataFrame:
-        # Time orders the partitions. It never falls within one, whatever a producer's clock did.
-        stamps = pl.Series([stamp for _, stamp in map(Message.timestamp, messages)], dtype=pl.Int64)
-        order = stamps.clip(lower_bound=self._latest).cum_max()
-        self._latest = order[-1]
-        return pl.DataFrame(
-            {
-                _PARTITION: pl.repeat(_partition(span), len(messages), dtype=pl.Int64, eager=True),
-                _OFFSET: pl.Series(list(map(Message.offset, messages)), dtype=pl.Int64),
-                _ORDER: order,
-                self.MESSAGE: as_text(pl.Series(list(map(Message.value, messages)), dtype=pl.Binary)),
-            }
-        )
+    def places(self, messages: pl.DataFrame, span: Span) -> pl.DataFrame:
+        partition = pl.lit(_partition(span), pl.Int64).alias(_PARTITION)
+        return messages.select(partition, _OFFSET, _ORDER, as_text(messages[self.MESSAGE]))
 
     def is_past(self, spans: Sequence[Span]) -> bool:
         committed = self._committed([_partition(span) for span in spans])
@@ -241,5 +229,13 @@ def _offset(position: Key | None) -> int:
     return int(position[0]) if position else 0
 
 
-def _next_offset(message: Message) -> int:
-    return (message.offset() or 0) + 1
+def _frame(messages: list[Message], latest: int) -> pl.DataFrame:
+    # Time orders the partitions. It never falls within one, whatever a producer's clock did.
+    stamps = pl.Series([stamp for _, stamp in map(Message.timestamp, messages)], dtype=pl.Int64)
+    return pl.DataFrame(
+        {
+            _OFFSET: pl.Series(list(map(Message.offset, messages)), dtype=pl.Int64),
+            _ORDER: stamps.clip(lower_bound=latest).cum_max(),
+            Topic.MESSAGE: pl.Series(list(map(Message.value, messages)), dtype=pl.Binary),
+        }
+    )

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import compress
-from operator import itemgetter, not_
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import AskError, ClusterError, NoPermissionError, RedisClusterException, TryAgainError
@@ -17,16 +17,13 @@ from haulage.data.keys import Key, Span
 from haulage.data.schema import Column, Kind
 from haulage.errors import JobError, TransientError
 from haulage.job import SourceSpec
-from haulage.stores.protocol import BATCH_BYTES, Source, Store
+from haulage.stores.protocol import Source, Store
 from haulage.stores.queues.messages import Cells, as_text, field_cells, fields_as_text, json_cells
+from haulage.stores.queues.paging import FIRST_PAGE, collector_paused, next_page
 from haulage.stores.queues.source import MessageQueue
 
-Entry = tuple[bytes, list[bytes]]
-"""An id, and names and values in turn."""
-
-_ID = "source_id"
+_ID, _FIELDS = "source_id", "fields"
 _START = "0-0"
-_FIRST_PAGE = 16
 _TLS_KEYS = ("ssl", "ssl_cert_reqs", "ssl_ca_certs", "ssl_keyfile", "ssl_certfile", "ssl_check_hostname")
 _RESHARDING = (AskError, ClusterError, RedisClusterException, TryAgainError)
 _PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, *_RESHARDING)
@@ -100,7 +97,7 @@ class RedisStore(Store):
         return redis.Redis(db=extra.get("db") or 0, **settings)
 
 
-class Stream(MessageQueue[Entry]):
+class Stream(MessageQueue):
     """A position is an entry's id, and how many entries had been added up to it."""
 
     place = (Column(_ID, Kind.TEXT),)
@@ -137,38 +134,36 @@ class Stream(MessageQueue[Entry]):
         end = (stream["last-generated-id"].decode(), str(added))
         return [Span(after=(position, str(taken)), upto=end, part=self.name, rows=added - taken)]
 
-    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[list[Entry], Key]]:
+    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[pl.DataFrame, Key]]:
         assert span.after and span.upto
-        (position, taken), end, count = span.after, span.upto[0], _FIRST_PAGE
+        (position, taken), end, count = span.after, span.upto[0], FIRST_PAGE
         while most and _order(position) < _order(end):
             count = min(count, rows, most)
-            with self._store.client(self.name) as client:
-                entries = client.xrange(self.name, f"({position}", end, count)
-            most -= len(entries)
-            position = entries[-1][0].decode() if len(entries) == count else end
-            taken = span.upto[1] if position == end else str(int(taken) + len(entries))
+            with self._store.client(self.name) as client, collector_paused():
+                entries = _frame(client.xrange(self.name, f"({position}", end, count))
+            most -= entries.height
+            position = entries[-1, _ID] if entries.height == count else end
+            taken = span.upto[1] if position == end else str(int(taken) + entries.height)
             yield entries, (position, taken)
-            some = entries[:: max(len(entries) // 100, 1)]
-            size = sum(len(part) + 50 for _, fields in some for part in fields)
-            count = min(BATCH_BYTES * len(some) // (size + 1) + 1, count * 32)
+            count = next_page(entries, count)
 
-    def cells(self, messages: list[Entry]) -> Cells:
-        lone, bodies, entries = self._by_form(messages)
-        return field_cells(entries, (~lone).arg_true()).plus(json_cells(bodies, lone.arg_true()))
+    def cells(self, messages: pl.DataFrame) -> Cells:
+        fields, lone = messages[_FIELDS], self._holds_json(messages)
+        if not lone.any():
+            return field_cells(fields, (~lone).arg_true())
+        objects = json_cells(fields.filter(lone).list.last(), lone.arg_true())
+        return field_cells(fields.filter(~lone), (~lone).arg_true()).plus(objects)
 
-    def places(self, messages: list[Entry], span: Span) -> pl.DataFrame:
-        lone, bodies, entries = self._by_form(messages)
-        ids = pl.Series(list(map(itemgetter(0), messages)), dtype=pl.Binary).cast(pl.String)
-        texts = pl.concat([fields_as_text(entries), as_text(pl.Series(bodies, dtype=pl.Binary))])
-        order = pl.concat([(~lone).arg_true(), lone.arg_true()]).arg_sort()
-        return pl.DataFrame({_ID: ids, self.MESSAGE: texts.gather(order)})
+    def places(self, messages: pl.DataFrame, span: Span) -> pl.DataFrame:
+        fields, lone = messages[_FIELDS], self._holds_json(messages)
+        texts = as_text(fields.list.last())
+        texts = texts if lone.all() else texts.zip_with(lone, fields_as_text(fields))
+        return messages.select(_ID, texts.alias(self.MESSAGE))
 
-    def _by_form(self, messages: list[Entry]) -> tuple[pl.Series, list[bytes], list[list[bytes]]]:
-        """Which entries hold a JSON object, in a lone field that the job does not name; those; the others."""
-        entries, named = list(map(itemgetter(1), messages)), {name.encode() for name in self.named}
-        lone = [len(entry) == 2 and entry[0] not in named for entry in entries]
-        bodies = list(map(itemgetter(1), compress(entries, lone)))
-        return pl.Series(lone, dtype=pl.Boolean), bodies, list(compress(entries, map(not_, lone)))
+    def _holds_json(self, messages: pl.DataFrame) -> pl.Series:
+        """A lone field holds a JSON object, unless the job names it as a column."""
+        fields, named = messages[_FIELDS].list, pl.Series(self.named, dtype=pl.String).cast(pl.Binary)
+        return (fields.len() == 2) & ~fields.first().is_in(named.implode())
 
     def is_past(self, spans: Sequence[Span]) -> bool:
         position = self._state()[1].get("last-delivered-id", b"0-0").decode()
@@ -198,6 +193,12 @@ class Stream(MessageQueue[Entry]):
                 "A stream needs Redis 7 or later, which can tell whether entries were lost unread."
             )
         return stream, next((group for group in groups if group["name"] == self.group.encode()), {})
+
+
+def _frame(entries: list[tuple[bytes, list[bytes]]]) -> pl.DataFrame:
+    ids = pa.array(list(map(itemgetter(0), entries)), pa.string())
+    fields = pa.array(list(map(itemgetter(1), entries)), pa.large_list(pa.large_binary()))
+    return pl.DataFrame({_ID: pl.Series(ids), _FIELDS: pl.Series(fields)})
 
 
 def _order(entry_id: str) -> tuple[int, ...]:

@@ -8,14 +8,11 @@ import msgspec
 import polars as pl
 
 from haulage.data.batch import ROW, all_rejects, rejects_for
-from haulage.data.checked import patched
+from haulage.data.checked import Checked, patched, within_lists
 from haulage.data.convert import utf8_text
-from haulage.data.json_text import to_json
-from haulage.data.schema import Column, Kind
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _STRING = msgspec.json.Decoder(str)
-_TEXT = Column("", Kind.TEXT)
 _NOT_AN_OBJECT = "is not a JSON object"
 
 
@@ -29,11 +26,12 @@ class Cells:
         return Cells(pl.concat([self.frame, other.frame]), all_rejects([self.rejects, other.rejects]))
 
 
-def json_cells(bodies: Sequence[bytes | None], rows: pl.Series) -> Cells:
+def json_cells(messages: pl.Series, rows: pl.Series) -> Cells:
     """Of messages that are JSON objects. `rows` numbers them."""
+    bodies = messages.to_list()
     objects: Sequence[dict[str, msgspec.Raw] | None]
     try:
-        objects = list(map(_OBJECT.decode, bodies))  # type: ignore[arg-type]
+        objects = list(map(_OBJECT.decode, bodies))
     except (TypeError, ValueError, RecursionError):
         objects = list(map(_object_or_none, bodies))
     broken = pl.Series([found is None for found in objects], dtype=pl.Boolean)
@@ -59,27 +57,24 @@ def json_cells(bodies: Sequence[bytes | None], rows: pl.Series) -> Cells:
     return Cells(frame, all_rejects(rejects))
 
 
-def field_cells(entries: Sequence[Sequence[bytes]], rows: pl.Series) -> Cells:
-    """Of messages that are a list of names and values, in turn."""
-    frame = _pairs(entries, rows)
-    frame = frame.with_columns(
-        name=utf8_text(frame["name"]).values, value=utf8_text(frame["value"]).values, type=pl.lit("text")
-    )
+def field_cells(entries: pl.Series, rows: pl.Series) -> Cells:
+    """Of messages that are lists of names and values, in turn."""
+    text = utf8_text(pl.Series(entries.rechunk().to_arrow().flatten())).values
+    frame = pl.DataFrame(
+        {
+            ROW: _repeated(rows, (entries.list.len() // 2).to_list()),
+            "name": text.gather_every(2),
+            "value": text.gather_every(2, 1),
+        }
+    ).with_columns(type=pl.lit("text"))
     garbled = frame.filter(pl.col("name").is_null() | pl.col("value").is_null())
-    repeated = frame.filter(~pl.col(ROW).is_first_distinct().over("name"))
-    rejects = [
-        rejects_for(garbled, garbled["name"].fill_null(""), "is not UTF-8 text"),
-        rejects_for(repeated, repeated["name"], "occurs twice in the message"),
-    ]
-    return Cells(frame, all_rejects(rejects))
+    return Cells(frame, rejects_for(garbled, garbled["name"].fill_null(""), "is not UTF-8 text"))
 
 
-def fields_as_text(entries: Sequence[Sequence[bytes]]) -> pl.Series:
-    """Each list of names and values as a JSON object, for a reject to keep."""
-    frame = _pairs(entries, pl.int_range(len(entries), dtype=pl.UInt32, eager=True))
-    name, value = (to_json(as_text(frame[side]), _TEXT).values for side in ("name", "value"))
-    members = frame.select(ROW, member=name + ": " + value).group_by(ROW, maintain_order=True)
-    return "{" + members.agg(pl.col("member").str.join(", "))["member"] + "}"
+def fields_as_text(entries: pl.Series) -> pl.Series:
+    """Each list of names and values as JSON, for a reject to keep."""
+    texts = within_lists(entries, lambda flat: Checked(as_text(flat))).values
+    return texts.alias("fields").to_frame().to_struct().struct.json_encode()
 
 
 def as_text(raw: pl.Series) -> pl.Series:
@@ -88,14 +83,8 @@ def as_text(raw: pl.Series) -> pl.Series:
         return raw.cast(pl.String)
     except pl.exceptions.ComputeError:
         return pl.Series(
-            [None if value is None else value.decode(errors="backslashreplace") for value in raw]
+            raw.name, [None if value is None else value.decode(errors="backslashreplace") for value in raw]
         )
-
-
-def _pairs(entries: Sequence[Sequence[bytes]], rows: pl.Series) -> pl.DataFrame:
-    flat = pl.Series(list(chain.from_iterable(entries)), dtype=pl.Binary)
-    owners = _repeated(rows, list(map(len, entries))).gather_every(2)
-    return pl.DataFrame({ROW: owners, "name": flat.gather_every(2), "value": flat.gather_every(2, 1)})
 
 
 def _repeated(rows: pl.Series, times: list[int]) -> pl.Series:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import polars as pl
 
@@ -18,15 +18,11 @@ from haulage.job import SourceSpec
 from haulage.stores.loose import blank_as_null, loose_column
 from haulage.stores.protocol import Page, PartsFor, Queue
 from haulage.stores.queues.messages import Cells
-
-PAGE_MESSAGES = 10_000
-"""A broker serves nobody else while it builds a reply, and each message is a Python object for a moment."""
+from haulage.stores.queues.paging import PAGE_MESSAGES
 
 _MOST_FIELDS = 1000
 _NUMBERS = ("decimal", "float", "integer")
 """Each can stand for those after it."""
-
-Message = TypeVar("Message")
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class _Survey:
     types: dict[str, str]
 
 
-class MessageQueue(Queue, Generic[Message]):
+class MessageQueue(Queue):
     """A position is a key of the store's own making. A range is the messages in (after, upto]."""
 
     place: ClassVar[tuple[Column, ...]]
@@ -55,15 +51,18 @@ class MessageQueue(Queue, Generic[Message]):
         """For each partition, from the group's position to the end. Raises if messages were lost before."""
 
     @abstractmethod
-    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[list[Message], Key]]:
-        """Up to `most` messages in pages of up to `rows`, each with the position after it. It takes none."""
+    def fetch(self, span: Span, rows: int, most: int) -> Iterator[tuple[pl.DataFrame, Key]]:
+        """Up to `most` messages in pages of up to `rows`, each with the position after it.
+
+        A page has a row for each message, in columns of the store's own. Fetching takes no message.
+        """
 
     @abstractmethod
-    def cells(self, messages: list[Message]) -> Cells: ...
+    def cells(self, messages: pl.DataFrame) -> Cells: ...
 
     @abstractmethod
-    def places(self, messages: list[Message], span: Span) -> pl.DataFrame:
-        """The columns in `place`, and MESSAGE. The pages of a range come in order."""
+    def places(self, messages: pl.DataFrame, span: Span) -> pl.DataFrame:
+        """The columns in `place`, and MESSAGE."""
 
     @abstractmethod
     def is_past(self, spans: Sequence[Span]) -> bool:
@@ -110,9 +109,9 @@ class MessageQueue(Queue, Generic[Message]):
             )
         found, after = 0, span.after
         for messages, upto in self.fetch(span, min(rows, PAGE_MESSAGES), span.rows):
-            if messages:
+            if messages.height:
                 yield self._page(messages, span.between(after, upto))
-            found, after = found + len(messages), upto
+            found, after = found + messages.height, upto
         if found < span.rows:
             raise JobError(
                 f"{span.rows - found:,} messages of {span.part} were removed, by retention or by hand, after "
@@ -127,7 +126,7 @@ class MessageQueue(Queue, Generic[Message]):
     def _hidden(self) -> frozenset[str]:
         return frozenset((*(column.name for column in self.place), self.MESSAGE))
 
-    def _usable(self, messages: list[Message]) -> Cells:
+    def _usable(self, messages: pl.DataFrame) -> Cells:
         """The cells that the job reads, of the messages that can be read."""
         cells = self.cells(messages)
         frame = cells.frame
@@ -135,19 +134,22 @@ class MessageQueue(Queue, Generic[Message]):
             frame = frame.filter(pl.col("name").is_in(self.spec.columns))
         taken = frame.filter(pl.col("name").is_in([*self._hidden, ROW, ""]))
         reserved = rejects_for(taken, taken["name"], "is a name that Haulage keeps for itself")
-        rows = pl.int_range(len(messages), dtype=pl.UInt32, eager=True).to_frame(ROW)
-        bare = rejects_for(without(rows, frame), "", "has no field that the job reads")
+        rows = pl.int_range(messages.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
+        bare = rejects_for(without(rows, frame[[ROW]].unique()), "", "has no field that the job reads")
         rejects = all_rejects([cells.rejects, reserved, bare])
         return Cells(without(frame, rejects), rejects)
 
-    def _page(self, messages: list[Message], span: Span) -> Page:
+    def _page(self, messages: pl.DataFrame, span: Span) -> Page:
         cells, places = self._usable(messages), self.places(messages, span)
         fields = cells.frame.partition_by("name", as_dict=True, include_key=False)
         columns, rejects = [], [cells.rejects]
         for column in self.schema:
             if column.loose:
                 found = fields.pop((column.name,), cells.frame.clear())
-                values = pl.Series(column.name, dtype=pl.String).extend_constant(None, len(messages))
+                values = pl.Series(column.name, dtype=pl.String).extend_constant(None, messages.height)
+                if not found[ROW].is_unique().all():
+                    twice = found.filter(found[ROW].is_duplicated())
+                    rejects.append(rejects_for(twice, column.name, "occurs twice in the message"))
                 if found.height:
                     values = values.scatter(found[ROW], self._values(found, column))
                 columns.append(blank_as_null(values, column))
@@ -172,7 +174,7 @@ class MessageQueue(Queue, Generic[Message]):
         for done, whole in enumerate(sorted(waiting, key=lambda span: span.rows)):
             found, after = [], whole.after
             for messages, upto in self.fetch(whole, PAGE_MESSAGES, room // (len(waiting) - done)):
-                found.append(Span(after=after, upto=upto, part=whole.part, rows=len(messages)))
+                found.append(Span(after=after, upto=upto, part=whole.part, rows=messages.height))
                 after = upto
                 self._count_types(messages, seen)
             pages[whole.part] = found or [whole.between(after, after)]
@@ -184,7 +186,7 @@ class MessageQueue(Queue, Generic[Message]):
             types |= self.spec.types or {}
         return _Survey([pages[whole.part] for whole in waiting], types)
 
-    def _count_types(self, messages: list[Message], seen: dict[str, Counter[str]]) -> None:
+    def _count_types(self, messages: pl.DataFrame, seen: dict[str, Counter[str]]) -> None:
         counts = self._usable(messages).frame.group_by("name", "type", maintain_order=True).len()
         for name, type_name, count in counts.iter_rows():
             seen[name].update({type_name: count} if type_name else {})
