@@ -13,12 +13,12 @@ from haulage.data.convert import fit
 from haulage.data.keys import Span, keys_of, not_matching
 from haulage.engine.ledger import Entry, Ledger
 from haulage.engine.leg import Leg
+from haulage.engine.loads import Load, compare_all, write_all
 from haulage.engine.merge import WEIGHT, finished, merge
 from haulage.engine.move import Move, Stores, open_source
 from haulage.engine.pace import Pace
 from haulage.engine.retrying import each_page, retried
 from haulage.engine.run import Run
-from haulage.engine.settle import Load, compare_all, write_all
 from haulage.stores.protocol import Page
 
 Progress = Callable[[int], None]

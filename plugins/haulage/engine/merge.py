@@ -55,10 +55,14 @@ def _collapse(
             for name in extremes
         ),
     )
-    unions = (
-        groups[n].list.unique().list.sort().list.head(UNION_ELEMENTS + 1) for n in spec.fields_with("union")
-    )
+    unions = (_as_sets(groups[name]) for name in spec.fields_with("union"))
     return rows[groups[_AT]].with_columns(groups[WEIGHT], *(groups[name] for name in extremes), *unions)
+
+
+def _as_sets(lists: pl.Series) -> pl.Series:
+    # Polars sorts each list on its own, and skips nulls: most lists have one element and need no sorting.
+    several = pl.when(lists.list.len() > 1).then(lists).list.unique().list.sort()
+    return pl.select(pl.coalesce(several.list.head(UNION_ELEMENTS + 1), lists)).to_series().alias(lists.name)
 
 
 def finished(batch: Batch, spec: TargetSpec, conflict: str) -> Batch:

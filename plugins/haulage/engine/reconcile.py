@@ -48,7 +48,8 @@ class Reconciliation:
         retried(lambda: move.whole_source.confirm(move.plan.spans))
         if move.job.staged:
             self._check_balance()
-        each(Recheck.count, self.pieces)
+        if run.writes:
+            each(Recheck.count, self.pieces)
         if move.job.mode == "mirror" or run.options.action == "verify":
             self._handle_surplus(move)
         if run.writes:

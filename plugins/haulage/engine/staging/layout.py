@@ -35,7 +35,8 @@ class Staged:
         leg = self.leg
         order = [name for name in (CHANGED, POSITION) if name in rows]
         # A row with no `changed_at` is read by every incremental run, so it must count as the newest.
-        rows = rows.sort([*leg.key, *order], nulls_last=True)
+        # Asking for that makes Polars' sort several times slower.
+        rows = rows.sort([*leg.key, *order], nulls_last=CHANGED in rows and rows[CHANGED].has_nulls())
         return merge(rows, leg.merged_schema, leg.spec, leg.duplicates)
 
     @cached_property

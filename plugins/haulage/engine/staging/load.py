@@ -10,12 +10,12 @@ from haulage.data.keys import Key, key_frame, keys_of, matching, not_matching
 from haulage.engine.direct import Progress
 from haulage.engine.ledger import Entry, Ledger
 from haulage.engine.leg import Leg
+from haulage.engine.loads import Load, compare_all, write_all
 from haulage.engine.merge import WEIGHT, finished
 from haulage.engine.move import Move
 from haulage.engine.pace import Pace
 from haulage.engine.retrying import retried
 from haulage.engine.run import Run
-from haulage.engine.settle import Load, compare_all, write_all
 from haulage.engine.staging.layout import ORIGIN, Staged
 
 _CONFLICT = "is shared by rows that disagree; set `duplicates: last` or `first` to let one win"

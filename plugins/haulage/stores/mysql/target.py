@@ -236,4 +236,7 @@ class MySQLTarget(SqlTarget):
     def finish(self) -> None:
         stored = self.store.describe(self.shape.spec.name)
         if stored and isinstance(stored.definition, MySQLTable) and stored.definition.comment == UNFINISHED:
+            with self.store.patient() as store:
+                # The default of 1 MB makes MySQL sort an index in many more passes.
+                store.query("/*!80027 SET innodb_ddl_buffer_size = 67108864 */")
             self.define([self._new.finish_sql(self.table, {index.name for index in stored.indexes})])
