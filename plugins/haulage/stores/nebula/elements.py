@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from operator import itemgetter
 from typing import ClassVar
 
 import polars as pl
 
 from haulage.stores.nebula.client import Rows
 from haulage.stores.nebula.fields import DST, RANK, SRC, VID, Field
-from haulage.stores.nebula.ngql import concatenated, listed, quoted_name, quoted_text, sizes
+from haulage.stores.nebula.ngql import Parts, concatenated, escaped, listed, quoted_name, quoted_text, sizes
 from haulage.stores.nebula.space import Space, Word
 
 KEY_PAGE_ROWS = 250_000
@@ -27,7 +27,7 @@ class Elements(ABC):
         self._label = quoted_name(name)
 
     @abstractmethod
-    def _identity(self, literals: Sequence[pl.Series]) -> list[pl.Series | str]:
+    def _identity(self, literals: Sequence[Parts]) -> Parts:
         """The parts that name a row, from the literals of its key."""
 
     @abstractmethod
@@ -73,11 +73,15 @@ class Elements(ABC):
     def probe(self, properties: Sequence[Field]) -> str:
         """A read that needs the graph and storage services to know these properties."""
         anyone = ['""' if field.max_bytes else "0" for field in self.key]
-        identity = concatenated(self._identity([pl.Series([literal]) for literal in anyone])).item()
+        identity = concatenated(self._identity([[literal] for literal in anyone])).item()
         return f"FETCH PROP ON {self._label} {identity}{self._yielding(properties)}"
 
-    def _named(self, rows: pl.DataFrame) -> list[pl.Series | str]:
-        return self._identity([field.literals(rows[field.name]) for field in self.key])
+    def _named(self, rows: pl.DataFrame) -> Parts:
+        def literal(field: Field) -> Parts:
+            values = rows[field.name]
+            return ['"', escaped(values), '"'] if field.max_bytes else [field.literals(values)]
+
+        return self._identity([*map(literal, self.key)])
 
     def _identities(self, keys: pl.DataFrame) -> pl.Series:
         return concatenated(self._named(keys))
@@ -100,10 +104,9 @@ class Elements(ABC):
 
     def _frame(self, rows: Rows, properties: Sequence[Field]) -> pl.DataFrame:
         fields = [*self.key, *properties]
-        columns = [*zip(*rows, strict=True)] or [()] * (len(fields) + 1)
-        if self._is_ours() and not all(ours := columns[-1]):
-            columns = [tuple(compress(column, ours)) for column in columns]
-        return pl.DataFrame([field.read(column) for field, column in zip(fields, columns, strict=False)])
+        if self._is_ours():
+            rows = [*filter(itemgetter(-1), rows)]
+        return pl.DataFrame([field.read([*map(itemgetter(at), rows)]) for at, field in enumerate(fields)])
 
     def _change(self, head: str, items: pl.Series) -> None:
         for some in listed(items, self._room(head)):
@@ -119,8 +122,8 @@ class Vertices(Elements):
     # DELETE VERTEX would take the vertex's other tags too.
     _DELETE = "DELETE TAG {} FROM "
 
-    def _identity(self, literals: Sequence[pl.Series]) -> list[pl.Series | str]:
-        return [*literals]
+    def _identity(self, literals: Sequence[Parts]) -> Parts:
+        return literals[0]
 
     def _is_ours(self) -> str:
         # FETCH also yields a vertex that has only other tags.
@@ -132,10 +135,10 @@ class Edges(Elements):
     _INSERT = "INSERT EDGE"
     _DELETE = "DELETE EDGE {} "
 
-    def _identity(self, literals: Sequence[pl.Series]) -> list[pl.Series | str]:
+    def _identity(self, literals: Sequence[Parts]) -> Parts:
         source, destination, *rank = literals
-        ends: list[pl.Series | str] = [source, "->", destination]
-        return [*ends, "@", *rank] if rank else ends
+        ends: Parts = [*source, "->", *destination]
+        return [*ends, "@", *rank[0]] if rank else ends
 
     def _is_ours(self) -> str | None:
         # A job without ranks has no say over edges of another rank.

@@ -1,6 +1,6 @@
 """Names and text as nGQL, and rows as requests. Every user's byte passes through one of these escapes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import reduce
 from operator import add
 
@@ -8,9 +8,13 @@ import polars as pl
 
 from haulage.errors import JobError
 
+Parts = list[pl.Series | str]
+"""What each row's text is made of, in order."""
+
 # A raw NUL zeroes the text after it, and \000 before a digit is a syntax error.
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\0": "\\u0000"}
 _HEX_ESCAPES = {f"{raw.encode().hex()} ": escape.encode().hex() for raw, escape in _ESCAPES.items()}
+_SPECIAL = r'[\\"\n\x00]'
 _MAX_NAME_BYTES = 4096
 
 REQUEST_BYTES = 1 << 20
@@ -39,10 +43,15 @@ def quoted(values: pl.Series) -> pl.Series:
         # Polars replaces only in text, so the bytes are escaped as hexadecimal pairs.
         pairs = values.bin.encode("hex").str.replace_all("..", "$0 ").str.replace_many(_HEX_ESCAPES)
         return ("22" + pairs.str.replace_all(" ", "", literal=True) + "22").str.decode("hex")
-    return '"' + text.str.replace_many(_ESCAPES) + '"'
+    return concatenated(['"', escaped(text), '"'])
 
 
-def concatenated(parts: Sequence[pl.Series | str]) -> pl.Series:
+def escaped(text: pl.Series) -> pl.Series:
+    # Most columns need no escape, and one search is five times as fast as a replacement in each value.
+    return text.str.replace_many(_ESCAPES) if text.str.join("").str.contains(_SPECIAL).item() else text
+
+
+def concatenated(parts: Parts) -> pl.Series:
     literals = [pl.lit(part) for part in parts]
     if any(isinstance(part, pl.Series) and part.dtype == pl.Binary for part in parts):
         return pl.select(reduce(add, (literal.cast(pl.Binary) for literal in literals))).to_series()
