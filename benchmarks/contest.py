@@ -1,6 +1,7 @@
 """Run one case: Haulage and each rival in turn, several times over."""
 
 import os
+import shutil
 import sys
 import tempfile
 from collections import defaultdict
@@ -17,8 +18,10 @@ from benchmarks.lab import Lab
 from benchmarks.measure import Cost, time_call, time_command
 from benchmarks.scripts.parallel import WORKERS
 from devtools.airflow_stack import AirflowStack
+from devtools.sample_connections import EXAMPLE_JOBS, in_sqlite
 
 HAULAGE = "Haulage"
+WARM_UP = "copy_orders"
 Timer = Callable[[Phase], Cost]
 
 
@@ -56,7 +59,11 @@ def through_dag(case: Case, lab: Lab) -> Iterator[Timer]:
     """From the trigger to the end of the run. An idle Airflow costs CPU, so it is up only for our turn."""
     job = _write_job(case, lab)
     env = {name: value for name, value in lab.environment().items() if name != "AIRFLOW_HOME"}
-    with AirflowStack(job.parent, env=env) as airflow:
+    env["AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"] = "30"  # Airflow's default.
+    shutil.copy(EXAMPLE_JOBS / f"{WARM_UP}.yaml", job.parent)
+    samples = in_sqlite(Path(tempfile.mkdtemp(dir=lab.folder)))
+    with AirflowStack(job.parent, samples, env) as airflow:
+        airflow.api.trigger(WARM_UP).wait()  # The API server loads much of itself during its first task.
         airflow.api.unpause(job.stem)
 
         def run_dag(phase: Phase) -> None:

@@ -1,4 +1,4 @@
-"""`./dev up`: Airflow, MySQL and MongoDB on loopback with the examples, until Ctrl-C."""
+"""`./dev up`: Airflow, MySQL, MongoDB and Redis on loopback with the examples, until Ctrl-C."""
 
 import argparse
 import json
@@ -14,6 +14,7 @@ from devtools.sample_connections import EXAMPLE_JOBS, in_sqlite, on_servers
 from devtools.servers.base import BIN, Settings
 from devtools.servers.mongo import Mongo
 from devtools.servers.mysql import MySQL
+from devtools.servers.redis import Redis
 
 SHELL_FILE = DEV / "up.env"
 
@@ -28,13 +29,14 @@ def write_shell_file(connections: dict[str, Settings]) -> None:
 
 
 def serve(port: int | None) -> None:
-    print("Starting MySQL, MongoDB and Airflow...", flush=True)
+    print("Starting MySQL, MongoDB, Redis and Airflow...", flush=True)
     with (
         tempfile.TemporaryDirectory() as data,
         MySQL("--innodb-buffer-pool-size=512M") as mysql,
         Mongo(cache_gb=0.5) as mongo,
+        Redis() as redis,
     ):
-        connections = in_sqlite(Path(data)) | on_servers(mysql, mongo)
+        connections = in_sqlite(Path(data)) | on_servers(mysql, mongo, redis)
         write_shell_file(connections)
         with AirflowStack(EXAMPLE_JOBS, connections, port=port) as airflow:
             client = f"{BIN.relative_to(ROOT)}/mysql -h {mysql.host} -P {mysql.port}"
