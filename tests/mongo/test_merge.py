@@ -79,3 +79,12 @@ def test_min_of_what_mongodb_sorts_otherwise_is_refused(haulage, sqlite, mongo):
     fill(sqlite, "id INTEGER PRIMARY KEY, v BLOB", [(1, b"a")])
 
     assert "cannot merge by min" in refusal(haulage.run(job(sqlite, mongo, merge={"v": "min"})))
+
+
+def test_union_tells_cases_apart_in_a_collection_that_does_not(haulage, sqlite, mongo):
+    fill(sqlite, "id INTEGER PRIMARY KEY, names TEXT", [(1, "a")])
+    mongo.db.create_collection("c", collation={"locale": "en", "strength": 2})
+    mongo.db.c.insert_one({"_id": 1, "names": ["A"]})
+
+    assert counts(haulage.run(job(sqlite, mongo, merge={"names": "union"}))) == {"updated": 1}
+    assert documents(mongo) == [{"_id": 1, "names": ["A", "a"]}]

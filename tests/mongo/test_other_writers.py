@@ -2,6 +2,9 @@
 
 import pytest
 
+from haulage.stores.mongo.target import MongoTarget
+from tests.mongo.jobs import counts, documents, fill, job
+
 MERGE = {"merge": {"names": "union", "low": "min", "high": "max", "first": "keep", "seen": "touch"}}
 ROW = {"id": 1, "names": ["a", "b"], "low": 5, "high": 5, "first": "ours", "seen": "ours"}
 
@@ -50,3 +53,18 @@ def test_the_same_row_from_another_attempt_is_no_clash_on_a_second_index(mongo, 
     finish(target, rows, difference)
 
     assert mongo.db.c.count_documents({}) == 1
+
+
+def test_their_document_stays_even_if_they_always_win(haulage, sqlite, mongo, monkeypatch):
+    fill(sqlite, "id INTEGER PRIMARY KEY, v TEXT", [(1, "ours"), (2, "ours")])
+    compare = MongoTarget.compare
+
+    def overtaken(*arguments):
+        if mongo.db.c.find_one(1):
+            mongo.db.c.update_one({"_id": 1}, {"$set": {"v": "theirs", "own": 1}})
+        return compare(*arguments)
+
+    monkeypatch.setattr(MongoTarget, "compare", overtaken)
+
+    assert counts(haulage.run(job(sqlite, mongo)), code=1) == {"inserted": 1, "rejected": 1}
+    assert documents(mongo) == [{"_id": 1, "v": "theirs", "own": 1}, {"_id": 2, "v": "ours"}]

@@ -64,7 +64,7 @@ def test_json_becomes_a_real_value_with_every_digit(haulage, mysql, mongo):
     texts = ['{"n": 18446744073709551615, "a": [null, {"b": null}], "f": 0.1}', "[1, true]", '"text"', "{}"]
     fill(mysql, "id INT PRIMARY KEY, v JSON", list(enumerate(texts)))
 
-    counts(haulage.run(job(mysql, mongo, select=["id", "v"]) | {"max_rejected": 0}))
+    counts(haulage.run(job(mysql, mongo)))
 
     big = Decimal128("18446744073709551615")
     expected = [{"n": big, "a": [None, {"b": None}], "f": 0.1}, [1, True], "text", {}]

@@ -50,9 +50,7 @@ def test_another_key_needs_a_unique_index_and_no_null(haulage, sqlite, mongo):
     theirs = mongo.db.c.insert_one({"email": "a", "age": 0}).inserted_id
     mongo.db.c.create_index("email", name="partial", unique=True, partialFilterExpression={"age": 1})
 
-    assert 'createIndex({\\"email\\": 1}, {unique: true})' in json.dumps(
-        refusal(haulage.run(by_email))
-    ).replace("\\\\\\", "\\")
+    assert 'createIndex({"email": 1}, {unique: true})' in refusal(haulage.run(by_email))
     mongo.db.c.create_index("email", unique=True)
     assert counts(haulage.run(by_email), code=1) == {"inserted": 1, "updated": 1, "rejected": 1}
     assert mongo.db.c.find_one(theirs) == {"_id": theirs, "email": "a", "age": 1, "id": 1}

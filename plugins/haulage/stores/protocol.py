@@ -188,6 +188,9 @@ class Target(ABC):
     costly_reads: ClassVar[bool] = False
     """Looking for every key again costs as much as the load, so `validate` starts with a sample."""
 
+    stores_exactly: ClassVar[bool] = False
+    """A new row that reads back different is then another writer's work, and is not removed."""
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.key = list(shape.fields.key)

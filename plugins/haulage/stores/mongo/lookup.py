@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from haulage.data.schema import Kind
 from haulage.stores.mongo import commands
 from haulage.stores.mongo.commands import Collection, Filter
 from haulage.stores.mongo.decoding import Document, decoded
@@ -22,12 +21,12 @@ class Lookup:
     collection: Collection
     key: DocumentKey
     collation: Document | None
+    """How the index compares the text in the key, unless as bytes."""
 
     @property
     def options(self) -> dict[str, Any]:
-        """Only a command that compares text as the key's index does can use that index."""
-        is_text = any(column.kind in (Kind.TEXT, Kind.STRUCT) for column in self.key.columns)
-        return {"collation": self.collation or {"locale": "simple"}} if is_text else {}
+        """A command must compare text as the key's index does. Otherwise `union` must tell `a` from `A`."""
+        return {"collation": self.collation or {"locale": "simple"}}
 
     def documents(self, rows: pl.DataFrame, names: Sequence[str]) -> Iterator[pl.Series]:
         """These fields of the rows' documents, and maybe of some others."""

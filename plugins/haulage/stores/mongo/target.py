@@ -34,6 +34,8 @@ _ALWAYS_COUNTED = 1_000_000
 
 
 class MongoTarget(Target):
+    stores_exactly = True
+
     def __init__(self, shape: Shape, collection: Collection, connection: Connection) -> None:
         super().__init__(shape)
         self._collection, self._connection = collection, connection
@@ -243,7 +245,9 @@ class MongoTarget(Target):
 
     @property
     def _lookup(self) -> Lookup:
-        return Lookup(self._collection, self._key, self._description.collation(self._key.names))
+        has_text = any(column.kind in (Kind.TEXT, Kind.TIME) for column in self._key.columns)
+        collation = self._description.collation(self._key.names) if has_text else None
+        return Lookup(self._collection, self._key, collation)
 
     @property
     def _compared(self) -> list[str]:
