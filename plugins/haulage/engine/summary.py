@@ -9,6 +9,7 @@ from haulage.engine.records import DIFFERING_KEYS, Outcome, Piece, Receipt, Tall
 from haulage.engine.run import Run
 from haulage.engine.verdict import PartitionReport, Report, TableReport, TargetReport
 from haulage.job.values import rows_allowed
+from haulage.stores.protocol import STORE_TOTAL
 
 Step = Literal["stage", "partition"]
 Receipts = dict[tuple[Step, int], Receipt]
@@ -75,7 +76,15 @@ def _table_report(run: Run, table: Reconciliation) -> TableReport:
         counts = [piece.counted[at] if piece.counted else None for piece in table.pieces]
         if counts and None not in counts:
             target.target_rows = sum(filter(None, counts)) - table.deleted.get(at, 0) * run.writes
+        else:
+            target.target_rows = target.findings.get(STORE_TOTAL)
         targets.append(target)
+    counted = [
+        f"{target.name}, {about}: {count:,}."
+        for target in targets
+        for about, count in target.findings.items()
+        if about != STORE_TOTAL
+    ]
     read = table.staged if plan.key_ranges else outcomes
     return TableReport(
         name=plan.name,
@@ -88,7 +97,7 @@ def _table_report(run: Run, table: Reconciliation) -> TableReport:
             *table.strays.values(),
         ],
         problems=table.problems or [outcome.failure for outcome in table.outcomes if outcome.failure],
-        notes=table.notes,
+        notes=[*counted, *table.notes],
     )
 
 
