@@ -88,6 +88,11 @@ def test_a_job_that_does_not_suit_the_space_is_refused(haulage, graph):
     assert not writes(graph)
 
 
+def test_more_replicas_than_hosts_are_refused(haulage, graph, export_connection):
+    export_connection("graph", graph.settings({"replica_factor": 99}))
+    assert "too few storage hosts" in refusal(haulage.run(job(ITEM)))
+
+
 def test_the_job_may_name_the_space(haulage, graph, export_connection):
     export_connection("graph", graph.settings(schema=None))
     assert "names no space" in refusal(haulage.run(job(ITEM)))

@@ -125,10 +125,23 @@ def test_verify_counts_edges_with_a_missing_end(haulage, graph, people):
     graph.run("DELETE TAG person FROM 2")
     verified = haulage.verify(loading)
     assert verified.code == 1
+    assert [target["target_rows"] for target in verified.report["tables"][0]["targets"]] == [3, 4]
+    assert "graph/knows, edges with a missing end: 3." in verified.report["tables"][0]["notes"]
     assert findings(verified) == [
         {"rows in the target": 3},
         {"rows in the target": 4, "edges with a missing end": 3},
     ]
+
+
+def test_an_incremental_run_sends_only_changed_rows_unless_the_graph_lost_its_rows(haulage, graph, mysql):
+    table(mysql, "id INT, name TEXT, at DATETIME", [(n, "old", f"2020-01-0{n}") for n in (1, 2, 3)])
+    recurring = job(PERSON) | {"source": {"conn": "mysql", "table": "t", "changed_at": "at"}}
+    watermark = haulage.run(recurring).report["watermark"]
+    mysql.run("UPDATE t SET name = 'new', at = NOW() + INTERVAL 1 DAY WHERE id = 3")
+    assert counts(haulage.run(recurring, "--since", watermark)) == [(0, 1, 0)]
+
+    graph.run("DELETE TAG person FROM 1, 2, 3")
+    assert counts(haulage.run(recurring, "--since", watermark)) == [(3, 0, 0)]
 
 
 def test_a_mirror_deletes_only_its_own_tag_and_edges(haulage, graph, people, monkeypatch):

@@ -168,6 +168,9 @@ def test_large_values_are_spread_over_requests_and_a_huge_one_is_rejected(
     assert fetched(graph, range(10), "v.words") == [(n, "é" * 2000) for n in range(9)]
     assert max(map(len, graph.front.requests)) <= 10_000
 
+    sqlite.run("UPDATE t SET words = words || words || words WHERE id = 9")
+    assert rejects(haulage.verify(vertices())) == rejects(outcome)
+
 
 @given(st.lists(st.binary() | st.text("\"\\\n\0017u'é").map(str.encode), min_size=1))
 def test_a_literal_is_one_token_with_the_same_bytes(values):

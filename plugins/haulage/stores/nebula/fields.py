@@ -76,7 +76,9 @@ class Field:
 
     @property
     def suits(self) -> bool:
-        """Whether any value of the job's could arrive."""
+        """Whether any value of the job's could arrive, or for a field that it lacks, could be kept."""
+        if self.base not in _TYPES:
+            return False
         kinds = _TYPES[self.base][1]
         return self.given is None or (bool(kinds) and (self.given.loose or self.given.kind in kinds + _TEXTS))
 

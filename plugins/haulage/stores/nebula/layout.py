@@ -171,12 +171,14 @@ class Layout:
                     f"The vertex ids of `{self.space.name}` are {self.vid_type.upper()}, and the job's "
                     f"`{column.name}` is {column.kind}. Convert it in `select`, or load another space."
                 )
-        for field in (*self.elements.key, *self.named):
-            if field.given and not field.suits:
-                raise JobError(
-                    f"`{field.name}` of {self._title} is of type {field.type}, which cannot take the job's "
-                    f"{field.given.kind}. Convert it in `select`, or leave it out."
+        for field in (*self.elements.key, *self.named, *self.unnamed):
+            if not field.suits:
+                problem = (
+                    f"cannot take the job's {field.given.kind}. Convert it in `select`, or leave it out."
+                    if field.given
+                    else "Haulage could not keep. Load a tag or an edge type of the job's own."
                 )
+                raise JobError(f"`{field.name}` of {self._title} is of type {field.type}, which {problem}")
 
     def _notes(self) -> list[str]:
         if self is not self._peers[0]:

@@ -56,6 +56,11 @@ def refusal(conn_id: str, code: int, text: str) -> HaulageError:
             f"NebulaGraph `{conn_id}` takes smaller requests than usual: set the connection's extra "
             f"max_request_bytes to the server's max_allowed_query_size. {text}"
         )
+    if text == "Host not enough!":
+        return JobError(
+            f"NebulaGraph `{conn_id}` has too few storage hosts for a new space: see SHOW HOSTS, "
+            "or lower the connection's extra replica_factor."
+        )
     passing = code != ErrorCode.E_SYNTAX_ERROR and _PASSING.search(text)
     if code == ErrorCode.E_BAD_USERNAME_PASSWORD and not passing:
         return JobError(

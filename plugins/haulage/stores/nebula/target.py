@@ -13,6 +13,7 @@ from haulage.stores.compare import compare_frames
 from haulage.stores.nebula.elements import Edges
 from haulage.stores.nebula.fields import DST, SRC, Field
 from haulage.stores.nebula.layout import Layout
+from haulage.stores.nebula.ngql import sizes
 from haulage.stores.protocol import STORE_TOTAL, Difference, Target
 
 SAMPLE_ROWS = 1000
@@ -53,10 +54,25 @@ class NebulaTarget(Target):
             *(
                 rejects_for(rows.filter(wrong), field.name, reason)
                 for field in self._fields
-                for wrong, reason in field.faults(rows[field.name])
+                for wrong, reason in self._faults(field, rows[field.name])
                 if wrong.any()
             )
         )
+
+    def _faults(self, field: Field, values: pl.Series) -> Iterator[tuple[pl.Series, str]]:
+        yield from field.faults(values)
+        if field.base == "string":
+            # `write` finds the rows that are too large only once escaped, or as a whole.
+            yield sizes(values) > self._request_bytes, self._too_large
+
+    @property
+    def _request_bytes(self) -> int:
+        return self.layout.space.client.extras.max_request_bytes
+
+    @property
+    def _too_large(self) -> str:
+        limit = f"max_allowed_query_size is {self._request_bytes} bytes"
+        return f"is too large for a request to NebulaGraph, whose {limit}"
 
     def compare(self, rows: pl.DataFrame, span: Span | None = None) -> Difference:
         rows = rows.drop(Difference.FIELD, strict=False)
@@ -84,10 +100,8 @@ class NebulaTarget(Target):
             elements.insert(rows, self.layout.named, overwrite),
             self._overwrite(difference.changed, self.layout.unnamed),
         )
-        limit = self.layout.space.client.extras.max_request_bytes
-        reason = f"is too large for a request to NebulaGraph, whose max_allowed_query_size is {limit} bytes"
         return all_rejects(
-            rejects_for(part, self._largest_field(part), reason) for part in oversized if len(part)
+            rejects_for(part, self._largest_field(part), self._too_large) for part in oversized if len(part)
         )
 
     def absent(self, keys: pl.DataFrame) -> pl.DataFrame:
@@ -131,7 +145,7 @@ class NebulaTarget(Target):
     def _held(self, keys: pl.DataFrame, properties: Sequence[Field] = ()) -> pl.DataFrame:
         """What the graph has for these keys. A dry run may ask for what `create` has yet to add."""
         known = {field.name for field in self.layout.found.properties or ()}
-        wanted = keys.select(self.key).unique() if self.exists() else keys.clear()
+        wanted = keys if self.exists() else keys.clear()
         held = self.layout.elements.fetch(wanted, [field for field in properties if field.name in known])
         return held.with_columns(
             pl.lit(None, field.column.dtype).alias(field.name)
