@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import polars as pl
 
@@ -14,6 +15,7 @@ REJECTS = pl.Schema({ROW: pl.UInt32(), "field": pl.String(), "reason": pl.String
 """A report groups by `reason`, so it holds no values. `detail` is about one row, and may be null."""
 
 
+@cache
 def no_rejects() -> pl.DataFrame:
     return pl.DataFrame(schema=REJECTS)
 

@@ -179,7 +179,7 @@ class Move:
         return batch
 
     def in_parts(
-        self, batch: Batch, handle: Callable[[Batch, pl.DataFrame], None], transform: bool = True
+        self, batch: Batch, handle: Callable[[Batch, pl.DataFrame], object], transform: bool = True
     ) -> None:
         """Hands on the rows after lookups and transform, with the source rows that they came from.
 

@@ -84,9 +84,10 @@ def _table_names(run: Run) -> list[str]:
     if not source.tables:
         return [source.table or source.topic or source.stream or PurePath(source.file or "query").name]
     store = run.stores((source.conn or [""])[0])
+    tables = chosen_tables(run.job, store.tables())
     if left := store.left_behind():
         run.plan.notes.append(f"Not moved: {', '.join(left)}.")
-    return chosen_tables(run.job, store.tables())
+    return tables
 
 
 @contextmanager
