@@ -36,6 +36,8 @@ def convert(values: pl.Series, given: Column, to: Column, lossy: bool = False) -
         return Checked(values)
     if values.null_count() == len(values):
         return Checked(pl.Series(dtype=to.dtype).extend_constant(None, len(values)))
+    if to.loose and to.kind in _MOMENTS and given.zero_dates:
+        return times.to_moment(values, given, replace(given, zero_dates=False), lossy)
     if to.loose or to.kind is Kind.TEXT:
         return _to_text(values, given).then(lambda text: _within_size(text, given, to))
     if to.kind is Kind.BYTES:

@@ -47,8 +47,12 @@ def meaning(text: str) -> object:
         return None
 
 
+def same_json(one: str, other: str) -> bool:
+    return (meant := meaning(one)) is not None and meant == meaning(other)
+
+
 def joined_arrays(held: str, added: str) -> str:
-    """The array `held`, unchanged if it has every element of `added`. A lone value counts as an array of one."""
+    """The array `held` with the elements of `added` that it lacks. A lone value is an array of one."""
     kept = _elements(held)
     known = set(map(meaning, kept))
     new = [element for element in _elements(added) if meaning(element) not in known]

@@ -1,4 +1,4 @@
-"""Exact conversions between integers, floats and decimals. Decimals are text, so 65 digits are no harder than 5."""
+"""Exact conversions between integers, floats and decimals. Decimals are text, of any length."""
 
 from decimal import ROUND_HALF_UP, Context, Decimal
 

@@ -35,6 +35,12 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class TableDefinition(Definition):
+    name: str
+    """Without its database."""
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     kind: Kind

@@ -66,7 +66,7 @@ def rescale_seconds(times: pl.Series, given: int | None, to: int | None, lossy: 
         fraction = fraction.fill_null("").str.pad_end(to, "0")
         kept, cut = whole + "." + fraction.str.head(to) if to else whole, fraction.str.slice(to)
     if lossy:
-        return Checked(kept)
+        return Checked(kept.str.replace(r"^-([0:.]+)$", "${1}"))
     unit = {0: "whole seconds", 3: "milliseconds", 6: "microseconds"}.get(
         to, f"{to} decimal places of a second"
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from haulage.data.json_text import joined_arrays, meaning
+from haulage.data.json_text import joined_arrays, same_json
 from haulage.data.native import to_native
 from haulage.data.schema import Column, Kind, Schema
 from haulage.stores.protocol import Difference, Shape
@@ -50,7 +50,7 @@ def _differs(new: pl.Series, old: pl.Series, column: Column) -> pl.Series:
         differs |= (zero & (1 / new != 1 / old)).fill_null(False)
     if column.kind is Kind.JSON and len(at := (differs & new.is_not_null() & old.is_not_null()).arg_true()):
         pairs = zip(new.gather(at), old.gather(at), strict=True)
-        differs = differs.scatter(at, [meaning(one) != meaning(other) for one, other in pairs])
+        differs = differs.scatter(at, [not same_json(one, other) for one, other in pairs])
     return differs
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from MySQLdb.constants import FIELD_TYPE, FLAG
 
-from haulage.data.schema import Column, Definition, ForeignKey, Index, Kind, Schema
+from haulage.data.schema import Column, Definition, ForeignKey, Index, Kind, Schema, TableDefinition
 
 _INT_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _LOB_BYTES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
@@ -51,7 +51,7 @@ class MySQLIndex(Definition):
 
 
 @dataclass(frozen=True)
-class MySQLTable(Definition):
+class MySQLTable(TableDefinition):
     """`text` is its options, without the engine and the comment."""
 
     engine: str
@@ -140,7 +140,7 @@ def table(
         key,
         found_indexes,
         tuple(_foreign_key(*parts.groups()) for line in rest if (parts := _FOREIGN_KEY.match(line))),
-        definition=_options(options, rest, is_mariadb) if create_sql else None,
+        definition=_options(_unquoted(create_sql)[0], options, rest, is_mariadb) if create_sql else None,
         owner=owner,
     )
 
@@ -169,7 +169,7 @@ def _foreign_key(name: str, columns: str, parent: str, parent_columns: str, acti
     )
 
 
-def _options(options: str, lines: Sequence[str], is_mariadb: bool) -> MySQLTable:
+def _options(name: str, options: str, lines: Sequence[str], is_mariadb: bool) -> MySQLTable:
     head, _, comment = options.partition(" COMMENT=")
     kept = re.findall(r"\b(?:AUTO_INCREMENT|DEFAULT CHARSET|COLLATE)=\w+", head)
     literal = re.match(STRING, comment)
@@ -178,6 +178,7 @@ def _options(options: str, lines: Sequence[str], is_mariadb: bool) -> MySQLTable
     )
     return MySQLTable(
         " ".join(sorted(kept, key=lambda option: option.startswith("COLLATE"))),
+        name,
         "".join(re.findall(r"ENGINE=(\w+)", head)),
         literal[0] if literal else "''",
         tuple((found[1], found[2]) for found in checks),

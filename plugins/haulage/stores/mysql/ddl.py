@@ -39,7 +39,7 @@ class NewTable:
     @property
     def _source(self) -> MySQLTable:
         given = self.shape.fields.definition
-        default = MySQLTable("DEFAULT CHARSET=utf8mb4", "", "''", (), self.store.is_mariadb)
+        default = MySQLTable("DEFAULT CHARSET=utf8mb4", "", "", "''", (), self.store.is_mariadb)
         return given if isinstance(given, MySQLTable) else default
 
     @property

@@ -14,7 +14,7 @@ import pyarrow as pa
 from MySQLdb.connections import Connection as Driver
 from MySQLdb.constants import FLAG
 
-from haulage.data.schema import Column, Kind, Schema
+from haulage.data.schema import Column, Kind, Schema, TableDefinition
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
@@ -40,6 +40,8 @@ class MySQLStore(SqlStore):
         self._driver: Driver | None = None
         self._folder: TemporaryDirectory[str] | None = None
         self._patient_store: MySQLStore | None = None
+        self._may_hold_a_dot: set[str] = set()
+        """The names of new tables whose source has a dot in its own."""
 
     @contextmanager
     def _open(self, writing: bool = False) -> Iterator[Driver]:
@@ -160,6 +162,9 @@ class MySQLStore(SqlStore):
         return SqlTable(self, spec)
 
     def target(self, shape: Shape) -> MySQLTarget:
+        source = shape.fields.definition
+        if isinstance(source, TableDefinition) and "." in source.name:
+            self._may_hold_a_dot.add(shape.spec.name)
         return MySQLTarget(self, shape)
 
     def table_sql(self, name: str) -> str:
@@ -170,7 +175,10 @@ class MySQLStore(SqlStore):
             exists += values.text_literal(database)
             if not self.connection.schema or self.query(exists):
                 return f"{self.quote(database)}.{self.quote(table)}"
-            raise JobError(f"`{self.connection.id}` has no table `{name}` and sees no database `{database}`.")
+            if name not in self._may_hold_a_dot:
+                raise JobError(
+                    f"`{self.connection.id}` has no table `{name}` and sees no database `{database}`."
+                )
         return self.quote(name)
 
     @cached_property
@@ -234,8 +242,9 @@ class MySQLStore(SqlStore):
             driver.query(f"SELECT * FROM {relation} LIMIT 0".encode())
             result = driver.store_result()
             fields = list(zip(result.describe(), result.field_flags(), strict=True))
-        asked = ", ".join(f"COLLATION(MAX({self.quote(field[0])}))" for field, _ in fields)
-        collations = self.query(f"SELECT {asked} FROM (SELECT * FROM {relation} LIMIT 0) AS nothing")[0]
+        asked = ", ".join(f"COLLATION(nothing.{self.quote(field[0])})" for field, _ in fields)
+        one_row = f"(SELECT 1) AS one LEFT JOIN (SELECT * FROM {relation} LIMIT 0) AS nothing ON TRUE"
+        collations = self.query(f"SELECT {asked} FROM {one_row}")[0]
         columns = []
         for (field, flags), collation in zip(fields, collations, strict=True):
             type_sql = catalog.result_type(field, flags, collation != "binary")
@@ -283,6 +292,16 @@ class MySQLStore(SqlStore):
         if definition.base == "set":
             return str(sum(1 << definition.members.index(member) for member in value.split(",") if member))
         return str(self.literals(given, column).item())
+
+    def odd_keys(self, column: Column, name: str, indexed: bool) -> dict[str, str]:
+        tests = super().odd_keys(column, name, indexed)
+        if values.definition_of(column).extra == _SORTS_BY_NUMBER:
+            tests["TRUE"] = "is an ENUM or a SET, which a query must CAST to CHAR to page by it"
+        may_be_long = (column.length or column.max_bytes or _SORTED_LENGTH + 1) > _SORTED_LENGTH
+        if column.kind in (Kind.TEXT, Kind.BYTES) and may_be_long and not indexed:
+            flaw = f"holds values longer than {_SORTED_LENGTH} characters, which MySQL sorts by their start"
+            tests[f"CHAR_LENGTH({name}) > {_SORTED_LENGTH}"] = flaw
+        return tests
 
     def narrows(self, rest: str) -> bool:
         step = self.records(f"EXPLAIN {'' if self.is_mariadb else 'FORMAT=TRADITIONAL'} SELECT 1 {rest}")[0]

@@ -145,7 +145,8 @@ class SqlTable(Table):
         column = self.schema[self.spec.changed_at or ""]
         if column.kind not in self.store.TIMESTAMP_KINDS:
             raise JobError(
-                f"`changed_at` must be a timestamp or seconds since 1970, and `{column.name}` is {column.kind}."
+                f"`changed_at` must be a timestamp or seconds since 1970, "
+                f"and `{column.name}` is {column.kind}."
             )
         return column
 

@@ -102,7 +102,7 @@ class SqlStore(Store):
 
     @abstractmethod
     def sorted_afterwards(self, table: str, names: Sequence[str]) -> tuple[str, list[str]]:
-        """The table and the columns of an ORDER BY, spelt so that the order is no reason to scan the table."""
+        """The table and the columns of an ORDER BY, spelt so that the order is no reason for a scan."""
 
     def odd_keys(self, column: Column, name: str, indexed: bool) -> dict[str, str]:
         """Tests for values that cannot be paged by, each with what such a column does.

@@ -14,7 +14,7 @@ from haulage.data.schema import Column, ForeignKey, Kind, Schema
 from haulage.errors import JobError
 from haulage.job.loader import suggestion
 from haulage.stores.compare import compare_frames
-from haulage.stores.protocol import FETCH_BYTES, MATCH, ORPHANS, Difference, Shape, Target
+from haulage.stores.protocol import FETCH_BYTES, MATCH, ORPHANS, Difference, Shape, Target, TooLargeError
 from haulage.stores.sql.relation import Relation
 from haulage.stores.sql.store import Fetched, SqlStore, stored_columns
 
@@ -187,7 +187,12 @@ class SqlTarget(Target):
     def compare(self, rows: pl.DataFrame, span: Span | None = None, lock: bool = False) -> Difference:
         if not self.exists() or rows.is_empty():
             return compare_frames(rows, rows.clear(), self.schema, self.shape)
-        found = self._held(rows, list(self._columns), span, lock)
+        try:
+            found = self._held(rows, list(self._columns), span, lock)
+        except TooLargeError:
+            # The target's rows are far larger than ours.
+            parts = [self.compare(part, None, lock) for part in rows.iter_slices(-(-rows.height // 4))]
+            return Difference(pl.concat(p.missing for p in parts), pl.concat(p.changed for p in parts))
         theirs = found.frame.with_columns(
             pl.lit(None, self.schema[f.name].dtype).alias(f.name) for f in self._new_fields
         )
@@ -210,7 +215,8 @@ class SqlTarget(Target):
             if found.complete and found.frame.height < limit:
                 return found
             self._mostly_ours = False
-        return self.rows.fetch(rows[self.key], names, lock=lock)
+        room = FETCH_BYTES + 2 * int(rows.estimated_size()) if rows.height > 1 else None
+        return self.rows.fetch(rows[self.key], names, lock=lock, max_bytes=room)
 
     def write(self, difference: Difference) -> pl.DataFrame:
         inserted = [column for column in self.schema if not column.generated]

@@ -139,7 +139,7 @@ class SQLiteStore(SqlStore):
             schema,
             indexes=self._indexes(name),
             foreign_keys=self._foreign_keys(name),
-            definition=statements.table_options(create_sql),
+            definition=statements.table_definition(name, create_sql),
         )
         return self._with_rowid(schema, table)
 

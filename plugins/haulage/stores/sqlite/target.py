@@ -115,7 +115,8 @@ class SQLiteTarget(SqlTarget):
     def check(self) -> list[str]:
         if not self.store.path.parent.is_dir():
             raise JobError(
-                f"The folder of {self.store.path} does not exist. Create it, or correct the connection's host."
+                f"The folder of {self.store.path} does not exist. "
+                "Create it, or correct the connection's host."
             )
         if self.stored and self.stored.definition is None:
             raise JobError(f"{self.label} is a view. Name a table as the target.")
