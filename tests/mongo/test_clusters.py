@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from devtools.servers.mongo import ReplicaSet
+from devtools.servers.base import BIN
+from devtools.servers.mongo import MongoServer, ReplicaSet
+from haulage.errors import TransientError
+from haulage.stores.mongo import commands
 from tests.mongo.jobs import counts, documents, fill, job, refusal
 
 FILES = "hash TEXT PRIMARY KEY, region TEXT, size INTEGER"
@@ -85,10 +88,48 @@ def test_the_printed_commands_spread_an_empty_collection(haulage, sqlite, cluste
     assert min(on_each_shard(cluster, lambda db: db.c.count_documents({}))) > 50
 
 
+def test_a_cursor_stays_with_its_mongos(cluster, open_target, monkeypatch):
+    class SecondRouter(MongoServer):
+        def command(self):
+            return [BIN / "mongos", f"--configdb={cluster.server.config.address}", *self.common_flags()]
+
+    monkeypatch.setattr(commands, "_READ_DOCUMENTS", 1)
+    with SecondRouter() as second:
+        both = {
+            "host": f"{cluster.server.address},{second.address}",
+            "port": None,
+            "extra": {"localThresholdMS": 9999},
+        }
+        target, rows = open_target(cluster.settings | both, {"id": range(50)})
+        target.write(target.pending(rows))
+
+        assert not target.compare(rows)
+
+
 @pytest.fixture(scope="module")
 def replicas():
     with ReplicaSet() as members:
         yield members
+
+
+def test_a_row_that_only_the_primary_holds_is_neither_written_nor_found(new_database, replicas, open_target):
+    database, primary = new_database("replicas", replicas), replicas.primary()
+    settings = database.settings | {"extra": {"replicaSet": replicas.name, "w": 1, "wTimeoutMS": 200}}
+    target, rows = open_target(settings, [{"id": 1}])
+
+    def pause_replication(mode):
+        for member in set(replicas.members) - {primary}:
+            with member.client() as client:
+                client.admin.command("configureFailPoint", "stopReplProducer", mode=mode)
+
+    pause_replication("alwaysOn")
+    try:
+        for _ in range(2):
+            with pytest.raises(TransientError):
+                target.write(target.pending(rows))
+        assert documents(database) == [{"_id": 1}]
+    finally:
+        pause_replication("off")
 
 
 def test_an_election_in_mid_run_loses_no_row(haulage, sqlite, new_database, replicas):

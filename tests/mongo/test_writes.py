@@ -69,6 +69,18 @@ def test_a_clash_on_another_unique_index_is_rejected(haulage, sqlite, mongo):
     assert documents(mongo) == [held[0], {"_id": 3, "email": "free", "age": 1}, held[1]]
 
 
+@pytest.mark.parametrize(("index", "inserted"), [("email", 11), ("never_written", 1)])
+def test_thousands_of_clashes_on_one_value_are_not_all_sent(haulage, sqlite, mongo, index, inserted):
+    fill(sqlite, PEOPLE, [(n, None if n % 500 else str(n), 1) for n in range(5000)])
+    mongo.db.c.create_index(index, unique=True)
+    before = mongo.db.command("serverStatus")["opcounters"]["insert"]
+
+    outcome = haulage.run(job(sqlite, mongo))
+
+    assert counts(outcome, code=1) == {"inserted": inserted, "rejected": 5000 - inserted}
+    assert mongo.db.command("serverStatus")["opcounters"]["insert"] - before < 500
+
+
 def test_what_the_validator_refuses_is_rejected(haulage, sqlite, mongo):
     fill(sqlite, PEOPLE, [(n, "a", -1 if n in (5, 50) else 1) for n in range(100)])
     mongo.db.create_collection("c", validator={"$jsonSchema": {"properties": {"age": {"minimum": 0}}}})

@@ -41,6 +41,14 @@ class Description:
                 return index
         return None
 
+    @property
+    def unique_fields(self) -> list[list[str]]:
+        """The fields of each unique index, besides `_id`'s, that covers every document and no nested path."""
+        whole = (
+            i for i in self.indexes if i.get("unique") and not {"sparse", "partialFilterExpression"} & set(i)
+        )
+        return [list(i["key"]) for i in whole if not any("." in path or path == "_id" for path in i["key"])]
+
     def collation(self, names: Sequence[str]) -> Document | None:
         """How the index on these fields compares text, unless as bytes."""
         return (self.unique_index(names) or {}).get("collation")

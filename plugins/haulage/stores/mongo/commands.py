@@ -17,7 +17,8 @@ from haulage.stores.mongo.failures import raise_unless_about_row
 Collection = DriverCollection[Document]
 Filter = Mapping[str, Any]
 
-_WRITE_BYTES, _WRITE_DOCUMENTS = 4 << 20, 50_000
+# Few enough that a reply has room for an error about each document.
+_WRITE_BYTES, _WRITE_DOCUMENTS = 4 << 20, 10_000
 _READ_DOCUMENTS = 50_000
 _MAJORITY_WAIT_MS = 120_000
 

@@ -1,6 +1,6 @@
 """Sorts MongoDB's errors, by their codes, into Haulage's three kinds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,14 +43,18 @@ def raise_unless_about_row(error: Mapping[str, Any]) -> None:
 def refusal(error: Mapping[str, Any]) -> tuple[str, str, str]:
     """The field, reason and detail for a row that the server refused."""
     if error["code"] == DUPLICATE_KEY:
-        fields = ", ".join(error.get("keyPattern", ()))
-        return fields, f"clashes with another document on a unique index ({fields})", error["errmsg"]
+        return *clash(error.get("keyPattern", ())), error["errmsg"]
     if error["code"] == _INVALID_DOCUMENT:
         rules = error.get("errInfo", {}).get("details", {})
         return next(_properties(rules), ""), "fails the collection's validator", str(rules)[:1000]
     if error["code"] in _OVERSIZED:
         return "", TOO_LARGE, error["errmsg"]
     return "", f"is refused by MongoDB (code {error['code']})", error["errmsg"][:1000]
+
+
+def clash(names: Iterable[str]) -> tuple[str, str]:
+    fields = ", ".join(names)
+    return fields, f"clashes with another document on a unique index ({fields})"
 
 
 def without_secrets(text: str, connection: Connection) -> str:

@@ -31,6 +31,7 @@ _OURS, _HELD = "__haulage_ours", "__haulage_held"
 
 _MAX_DOCUMENT_BYTES = 16 << 20
 _ALWAYS_COUNTED = 1_000_000
+_TRIES_A_VALUE = 20
 
 
 class MongoTarget(Target):
@@ -135,7 +136,7 @@ class MongoTarget(Target):
 
     def write(self, difference: Difference) -> pl.DataFrame:
         with self._errors():
-            return all_rejects([self._insert(difference.missing), *self._update(difference.changed)])
+            return all_rejects([*self._insert(difference.missing), *self._update(difference.changed)])
 
     def absent(self, keys: pl.DataFrame) -> pl.DataFrame:
         if keys.is_empty():
@@ -215,13 +216,22 @@ class MongoTarget(Target):
             pairs = ours.join(keys.with_row_index(_HELD), self.key).select(_OURS, _HELD)
             yield from ((at, contents[held]) for at, held in pairs.iter_rows())
 
-    def _insert(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _insert(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        held = {*self._key.names, *(column.name for column in self._values)}
+        for names in (
+            names for names in self._description.unique_fields if set(names) != set(self._key.names)
+        ):
+            # One row of each value can land, and each clash on a value costs the server more than the last.
+            values = [rows[name] for name in names if name in held]
+            place = pl.int_range(pl.len()).over(values) if values else pl.int_range(pl.len())
+            yield rejects_for(rows.filter(place >= _TRIES_A_VALUE), *failures.clash(names))
+            rows = rows.filter(place < _TRIES_A_VALUE)
         refused = commands.write(self._collection, "insert", rows[_DOCUMENT])
         if clashes := [at for at, error in refused.items() if error["code"] == failures.DUPLICATE_KEY]:
             # Where another writer inserted the key first, the row is there now, and the engine updates it.
             for at in set(clashes) - set(self.absent(rows.with_row_index(_HELD)[clashes])[_HELD]):
                 del refused[at]
-        return _rejects(rows, refused)
+        yield _rejects(rows, refused)
 
     def _update(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         if rows.is_empty():
