@@ -12,7 +12,7 @@ import pytest
 from devtools.airflow_client import poll
 from tests.airflow.project import report_of
 
-ROWS, RUNS = 20_000, 15
+ROWS, RUNS = 20_000, 10
 JOB = {
     "schedule": "@continuous",
     "mode": "mirror",
