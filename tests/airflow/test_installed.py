@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import MySQLdb
 import pytest
 
 from devtools import DEV, ROOT
@@ -28,19 +29,10 @@ def installed(folder, requirement):
     """A new environment, which takes only mysqlclient from ours, since building it needs a compiler."""
     subprocess.run([*UV, "venv", "--python", DEV / "python/bin/python", folder / "venv"], check=True)
     [packages] = (folder / "venv").glob("lib/python*/site-packages")
-    for pattern in ("MySQLdb", "mysqlclient-*"):
-        [ours] = (DEV / "python/lib" / packages.parent.name / "site-packages").glob(pattern)
-        (packages / ours.name).symlink_to(ours)
-    install = [
-        *UV,
-        "pip",
-        "install",
-        "--compile-bytecode",
-        "--python",
-        folder / "venv/bin/python",
-        requirement,
-    ]
-    subprocess.run(install, check=True, cwd=folder)
+    (packages / "MySQLdb").symlink_to(MySQLdb.__path__[0])
+    (folder / "excluded.txt").write_text("mysqlclient")
+    flags = ["--compile-bytecode", "--excludes", "excluded.txt", "--python", "venv"]
+    subprocess.run([*UV, "pip", "install", *flags, requirement], check=True, cwd=folder)
     return folder / "venv/bin"
 
 
@@ -59,7 +51,8 @@ def test_an_installed_package_runs_the_main_job_and_shows_the_tab(
     haulage.job(JOB, "orders")
     shutil.copytree(ROOT / "dags", tmp_path / "dags")
     folders = {f"AIRFLOW__CORE__{name.upper()}_FOLDER": str(tmp_path / name) for name in ("dags", "plugins")}
-    api = airflow(haulage.jobs_dir, env=folders).api
+    stack = airflow(haulage.jobs_dir, env=folders)
+    api = stack.api
 
     run = api.trigger("orders")
     assert run.wait(400) == "success"
@@ -83,3 +76,9 @@ def test_an_installed_package_runs_the_main_job_and_shows_the_tab(
             [programs / "haulage", "check", job], capture_output=True, text=True, cwd=tmp_path
         )
         assert (done.returncode, f"haulage[{extra}]" in done.stderr) == (2, True), done.stderr
+
+    # A copy of the plugins folder does instead of the package.
+    subprocess.run([*UV, "pip", "uninstall", "--python", programs / "python", "haulage"], check=True)
+    shutil.copytree(ROOT / "plugins", tmp_path / "plugins")
+    assert "haulage-report" in stack.cli("plugins", "--output", "json")
+    assert "orders" in stack.cli("dags", "list", "--local", "--output", "json")

@@ -16,7 +16,7 @@ HOSTILE = '"><img src=x onerror=alert(1)></style></title><script>alert(1)</scrip
 
 def report_with(text, **changes):
     finding = Finding(target=text, field=text, reason=text, rows=12, keys=[text, "8"], detail=text)
-    target = TargetReport(name=text, target_rows=1_988, inserted=1_900, updated=88)
+    target = TargetReport(name=text, target_rows=1_988, inserted=1_900, updated=88, findings={text: 5})
     table = TableReport(
         name=text, source_rows=2_000, rejected=12, targets=[target], rejects=[finding], differences=[finding]
     )
@@ -71,6 +71,7 @@ def test_the_text_has_counts_side_by_side_and_rejects_by_reason():
         "  - 12 rows (orders, field orders): orders",
         "    keys: orders, 8, ...",
     ]
+    assert "  - orders, orders: 5." in lines
     assert lines[-1] == "Not reconciled."
 
 

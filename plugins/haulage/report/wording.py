@@ -27,7 +27,14 @@ def shown_tallies(report: Report) -> dict[str, str]:
 
 
 def all_notes(report: Report) -> list[str]:
-    return list(dict.fromkeys([*report.notes, *(note for table in report.tables for note in table.notes)]))
+    notes = [*report.notes, *(note for table in report.tables for note in table.notes)]
+    findings = [
+        f"{target.name}, {name}: {count:,}."
+        for table in report.tables
+        for target in table.targets
+        for name, count in target.findings.items()
+    ]
+    return list(dict.fromkeys(notes + findings))
 
 
 def number(count: float | None) -> str:
