@@ -68,7 +68,7 @@ class Ledger:
         )
         self._name = f"{step}-{piece.table}-{piece.index}.jsonl"
         self._records = SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - closed by `close`
-        self._too_many_to_retry = False
+        self._written, self._too_many_to_retry = 0, False
 
     def enter(
         self, entry: Entry, origins: pl.DataFrame, key: Sequence[str], retry_keys: Sequence[Key]
@@ -89,6 +89,7 @@ class Ledger:
         origins = origins[origins[ROW].search_sorted(rejected[ROW])]
         weights = origins[WEIGHT] if WEIGHT in origins else pl.repeat(1, rejected.height, eager=True)
         outcome.rejected += int(weights.sum())
+        self._written += rejected.height
         self._too_many_to_retry |= len(outcome.retry_keys) + len(retry_keys) > RETRY_KEYS
         outcome.retry_keys = [] if self._too_many_to_retry else [*outcome.retry_keys, *retry_keys]
         outcome.rejects = grouped(
@@ -118,7 +119,9 @@ class Ledger:
         """Stops a run that could only go on to reject a whole table."""
         outcome, job = self.outcome, self._run.job
         allowed = rows_allowed(job.max_rejected, sum(span.rows for span in self._table.spans))
-        hopeless = outcome.rejected >= max(outcome.source_rows, _HOPELESS_ROWS, allowed + 1)
+        hopeless = self._written >= _HOPELESS_ROWS and outcome.rejected >= max(
+            outcome.source_rows, allowed + 1
+        )
         if hopeless and not job.source.is_queue:
             worst = outcome.rejects[0]
             self.close()

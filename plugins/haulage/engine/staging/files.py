@@ -17,31 +17,31 @@ from haulage.errors import JobError
 VERSION = "1"
 FILE, GROUP, ROWS, LAST = "__haulage_file", "__haulage_group", "__haulage_group_rows", "__haulage_last_"
 
-FILE_BYTES = 40 << 20
+FILE_BYTES = 32 << 20
 """How much is sorted in memory."""
 FAN_IN = 128
 """The most files that are merged at once. Each holds one row group in memory."""
-_GROUP_BYTES = 512 << 10
+_GROUP_BYTES = 384 << 10
 _LEAST_GROUPS = 32
-_MERGE_BYTES = 16 << 20
-_READ_BYTES = 1 << 20
+_MERGE_BYTES = 12 << 20
+_READ_BYTES = 512 << 10
+_PARQUET = {
+    "compression": "lz4",
+    "use_dictionary": False,
+    "write_statistics": False,
+    "write_page_checksum": True,
+}
 
 Merge = Callable[[pl.DataFrame], pl.DataFrame]
 """Sorts rows by key, and merges those that share one."""
 
 
-def write_parquet(rows: pl.DataFrame, path: UPath, group_rows: int | None = None, **about: str) -> None:
-    table = rows.to_arrow().replace_schema_metadata({"version": VERSION, **about})
-    with work.created(path) as file:
-        pq.write_table(
-            table,
-            file,
-            row_group_size=group_rows,
-            compression="snappy",
-            use_dictionary=False,
-            write_statistics=False,
-            write_page_checksum=True,
-        )
+def write_parquet(rows: pl.DataFrame, path: UPath, group_rows: int = 1 << 20, **about: str) -> None:
+    schema = rows.clear().to_arrow().schema.with_metadata({"version": VERSION, **about})
+    with work.created(path) as file, pq.ParquetWriter(file, schema, **_PARQUET) as writer:
+        # In slices, since Arrow makes its own copy of text.
+        for groups in rows.iter_slices(16 * group_rows):
+            writer.write_table(groups.to_arrow(), group_rows)
 
 
 @contextmanager

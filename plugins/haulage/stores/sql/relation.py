@@ -50,7 +50,12 @@ class Relation:
         return replace(self, conditions=(*self.conditions, *filter(None, conditions)))
 
     def within(self, span: Span | None) -> "Relation":
-        return self.where(self._bound(span.after, True), self._bound(span.upto, False)) if span else self
+        bounds = (self._bound(span.after, True), self._bound(span.upto, False)) if span else ()
+        return self.bounded(*filter(None, bounds))
+
+    def bounded(self, *bounds: str) -> "Relation":
+        """Of several bounds on one side of a key, SQLite seeks to the first and scans from there."""
+        return replace(self, conditions=(*bounds, *self.conditions))
 
     def _bound(self, key: Key | None, after: bool) -> str | None:
         if key is None:

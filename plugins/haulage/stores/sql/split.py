@@ -69,12 +69,12 @@ def _estimate(rows: Relation, parts_for: PartsFor) -> list[Piece]:
 def _measured(rows: Relation, low: int | None, high: int | None) -> list[tuple[int, int, int]]:
     """Minus the rows that seem to lie in [low, high], with the first and last key, if there are any."""
     key = rows.key_sql
-    inside = rows if low is None else rows.where(f"{key} BETWEEN {low} AND {high}")
+    inside = rows if low is None else rows.bounded(f"{key} >= {low}", f"{key} <= {high}")
 
-    def key_from(start: str, offset: int = 0, order: str = "") -> str:
-        return f"(SELECT {key} {inside.where(start).rest} ORDER BY {key} {order} LIMIT 1 OFFSET {offset})"
+    def key_from(some: Relation, offset: int = 0, order: str = "") -> str:
+        return f"(SELECT {key} {some.rest} ORDER BY {key} {order} LIMIT 1 OFFSET {offset})"
 
-    ends = f"SELECT {key_from('')}, {key_from('', order='DESC')}, {key_from('', _PROBES * _PROBE_ROWS)}"
+    ends = f"SELECT {key_from(inside)}, {key_from(inside, order='DESC')}, {key_from(inside, _PROBES * _PROBE_ROWS)}"
     first, last, many = rows.store.query(ends)[0]
     if first is None:
         return []
@@ -83,7 +83,7 @@ def _measured(rows: Relation, low: int | None, high: int | None) -> list[tuple[i
         return [(-inside.count(), first, last)]
     width = last - first + 1
     starts = [first + width * n // _PROBES for n in range(_PROBES)]
-    probes = ", ".join(key_from(f"{key} >= {start}", _PROBE_ROWS) for start in starts)
+    probes = ", ".join(key_from(inside.bounded(f"{key} >= {start}"), _PROBE_ROWS) for start in starts)
     reached = zip(starts, rows.store.query(f"SELECT {probes}")[0], strict=True)
     seen = sum(width * _PROBE_ROWS // (int(end) - start) for start, end in reached if end is not None)
     # Rows may crowd between the probes. Such an interval looks uneven, and must be looked at more closely.

@@ -18,12 +18,13 @@ from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.protocol import Shape
 from haulage.stores.sql.source import SqlTable
-from haulage.stores.sql.store import Fetched, SqlStore
+from haulage.stores.sql.store import Fetched, SqlStore, row_groups
 from haulage.stores.sqlite import statements, values
 from haulage.stores.sqlite.target import SQLiteTarget
 from haulage.stores.sqlite.values import SQLiteColumn
 
 _LOCK_SECONDS = 60
+_ROWS_AT_ONCE = 16
 _SAMPLE_VALUES, _SAMPLE_ROWS = 1000, 100_000
 _TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_SCHEMA)
 _EPOCH = datetime(1970, 1, 1)
@@ -54,7 +55,7 @@ class SQLiteStore(SqlStore):
                     check_same_thread=False,
                     uri=True,
                 )
-                self._driver.execute("PRAGMA cache_size = -65536")
+                self._driver.execute("PRAGMA cache_size = -16384")
             yield self._driver
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -287,14 +288,13 @@ def _text_or_not(raw: bytes) -> str | bytes:
 
 
 def _read(driver: sqlite3.Connection, sql: str, columns: Sequence[Column], max_bytes: int | None) -> Fetched:
-    """Takes more rows at a time while they prove small."""
-    chunks, size, step = [], 0, 8
+    chunks, size = [], 0
     with closing(driver.execute(sql)) as cursor:
-        while (max_bytes is None or size <= max_bytes) and (rows := cursor.fetchmany(step)):
+        groups = row_groups(cursor.fetchmany, _ROWS_AT_ONCE)
+        while (max_bytes is None or size <= max_bytes) and (rows := next(groups, None)):
             chunks.append(list(map(values.typed, zip(*rows, strict=True), columns)))
-            added = sum(int(checked.values.estimated_size()) for checked in chunks[-1])
-            size, step = size + added, max(1, min(16 * step, 2000, step * (4 << 20) // max(1, added)))
-        complete = cursor.fetchone() is None
+            size += sum(int(checked.values.estimated_size()) for checked in chunks[-1])
+        complete = next(groups, None) is None
     by_column = zip(*chunks or [[values.typed((), column) for column in columns]], strict=True)
     return Fetched.of(columns, [_joined(parts) for parts in by_column], complete)
 
