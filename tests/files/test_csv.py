@@ -109,6 +109,17 @@ def test_a_broken_row_is_rejected_alone(files, line, reason):
     assert bad == [(3, "", reason)]
 
 
+def test_two_stray_quotes_cannot_make_one_reject_of_many_rows(files):
+    with pytest.raises(JobError, match=r"Row 3 of data\.csv runs over several lines"):
+        files.read(files.write('id,name,size\n1,Al,1\n2,"Bo,2\n3,Cy,3\n4,Di,5"\n5,Ed,1\n'))
+
+
+def test_a_file_may_have_a_thousand_columns(files):
+    row = ",".join(['"é"'] * 1000) + "\n"
+    good, bad = files.read(files.write(",".join(f"c{n}" for n in range(1000)) + "\n" + row * 50 + "1,2\n"))
+    assert (good, [line for line, _, _ in bad]) == ([("é",) * 1000] * 50, [52])
+
+
 def test_no_value_is_dropped_for_lack_of_a_name(files):
     assert files.source(files.write(",name\n0,Al\n")).schema.names[:2] == ["column_1", "name"]
     good, bad = files.read(files.write("id,name,\n" + "1,Al,\n" * 200 + "2,Bo,late\n"))

@@ -15,10 +15,10 @@ from typing import IO
 import polars as pl
 
 from haulage.errors import JobError
-from haulage.stores.files.dialect import Dialect, rows_of
+from haulage.stores.files.dialect import SWALLOWS_LINES, Dialect, rows_of
 from haulage.stores.files.header import HEAD_ROWS, Header, extent, filled, find_header
 from haulage.stores.files.listing import size_of
-from haulage.stores.files.reader import LINE, Heading, Reader, Rows
+from haulage.stores.files.reader import FAULT, LINE, Heading, Reader, Rows
 
 _HEAD_CHARACTERS = 1 << 18
 _CHUNK_CHARACTERS = 2 << 20
@@ -61,6 +61,11 @@ class DelimitedReader(Reader):
                 records, rest = layout.dialect.records(rest + chunk, ended)
                 for start in range(0, len(records), rows):
                     grid = layout.dialect.cells(records.slice(start, rows))
+                    if (at := grid[FAULT].index_of(SWALLOWS_LINES)) is not None:
+                        # As one reject, it could hide any number of rows.
+                        raise JobError(
+                            f"Row {line + at} of {self.name} {SWALLOWS_LINES}. Look for a stray quote."
+                        )
                     yield layout.header.over(grid.with_columns(pl.int_range(pl.len()).alias(LINE) + line))
                     line += grid.height
                 if len(rest) > _ROW_CHARACTERS:
@@ -73,7 +78,7 @@ class DelimitedReader(Reader):
     def _layout(self) -> _Layout:
         with self._opened() as (text, stored):
             start = text.read(_HEAD_CHARACTERS)
-            while start.count("\n") <= (self.spec.header_row or 1) and len(start) < _ROW_CHARACTERS:
+            while _lines(start) <= (self.spec.header_row or 1) and len(start) < _ROW_CHARACTERS:
                 if not (more := text.read(len(start))):
                     break
                 start += more
@@ -91,7 +96,7 @@ class DelimitedReader(Reader):
             width = len(header.cells)
         spelling = start[ends[header.row - 2] if header.row > 1 else 0 : ends[header.row - 1]]
         dialect = Dialect.of_header(spelling, separator, width)
-        rows = int(max(start.count("\n"), start.count("\r")) / max(share, 1e-9))
+        rows = int(_lines(start) / max(share, 1e-9))
         return _Layout(dialect, header, ends[header.row - 1], max(rows - header.row, 0))
 
     @property
@@ -134,6 +139,10 @@ class DelimitedReader(Reader):
             ) from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise JobError(f"{self.name} is not a whole gzip file ({error}). Export it again.") from None
+
+
+def _lines(text: str) -> int:
+    return max(text.count("\n"), text.count("\r"))
 
 
 def _hint(start: str) -> str | None:

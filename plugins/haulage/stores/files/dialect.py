@@ -7,6 +7,7 @@ each row is first matched against the grammar, and only those that fit reach it.
 import csv
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
@@ -15,6 +16,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from haulage.stores.files.reader import faulting, no_faults
+
+SWALLOWS_LINES = "runs over several lines and has the wrong number of cells"
 
 _OPENED = r'"(?:[^"]|"")*'
 _END = r"(?:\r\n|\n|\r)"
@@ -48,19 +51,22 @@ class Dialect:
 
     def cells(self, records: pl.Series) -> pl.DataFrame:
         """A column for each position, named by its number, and the faults."""
-        fits = records.str.contains(rf"\A{self._row}\z")
-        if fits.all():
-            return no_faults(self._parsed(records))
-        empty = self.separator * (self.width - 1) + "\n"
-        grid = no_faults(self._parsed(records.set(~fits, empty)))
-        line = pl.lit(records.set(fits, None))
-        found = line.str.replace_all(f'{_OPENED}"', "").str.count_matches(self.separator, literal=True) + 1
+        sound = records.str.contains(rf"\A{self._row}\z")
+        if sound.all():
+            with suppress(pa.ArrowInvalid):  # Some row has another number of cells.
+                return no_faults(self._parsed(records))
+        found = records.str.count_matches(f"{self._cell}(?:{self._mark}|{_END})")
+        blank = records.str.contains(rf'\A(?:\s|""|{self._mark})*\z')
+        fits = sound & (found == self.width)
+        grid = no_faults(self._parsed(records.set(~fits, self.separator * (self.width - 1) + "\n")))
         return faulting(
             grid,
-            pl.when(line.is_null() | line.str.contains(rf'\A(?:\s|""|{self._mark})*\z'))
+            pl.when(fits | blank)
             .then(None)
-            .when(~line.str.contains(rf"\A{self._cell}(?:{self._mark}{self._cell})*{_END}\z"))
+            .when(~sound)
             .then(pl.lit("has a stray quote"))
+            .when(records.str.contains(f"{_END}[^\n]"))
+            .then(pl.lit(SWALLOWS_LINES))
             .when(found < self.width)
             .then(pl.lit(f"has fewer cells than the header's {self.width}"))
             .otherwise(pl.lit(f"has more cells than the header's {self.width}")),
@@ -105,7 +111,8 @@ class Dialect:
 
     @property
     def _row(self) -> str:
-        return f"{self._cell}(?:{self._mark}{self._cell}){{{self.width - 1}}}{_END}"
+        # Counting the cells here too would take minutes for a wide file.
+        return f"{self._cell}(?:{self._mark}{self._cell})*{_END}"
 
 
 def rows_of(start: str, separator: str, most: int) -> tuple[list[list[str]], list[int]]:
