@@ -7,8 +7,7 @@ from haulage.data.native import to_native
 from haulage.data.schema import Column, Kind, Schema
 from haulage.stores.protocol import Difference, Shape
 
-_HELD = "__haulage_held_"
-_FOUND = "__haulage_found"
+_AT = "__haulage_at"
 
 
 def compare_frames(ours: pl.DataFrame, theirs: pl.DataFrame, schema: Schema, shape: Shape) -> Difference:
@@ -20,32 +19,30 @@ def compare_frames(ours: pl.DataFrame, theirs: pl.DataFrame, schema: Schema, sha
     if theirs.is_empty():
         return Difference(ours, nothing)
     key, fields = list(schema.key), [column for column in schema if column.name not in schema.key]
-    held = theirs.select(
-        *(theirs[name] for name in key), *(theirs[c.name].alias(_HELD + c.name) for c in fields)
-    )
-    if ours.height == held.height and all(ours[name].equals(held[name]) for name in key):
-        both, missing = ours.hstack(held.drop(key)), ours.clear()
+    if ours.height == theirs.height and all(ours[name].equals(theirs[name]) for name in key):
+        both, missing = ours, ours.clear()
     else:
-        joined = ours.join(held.with_columns(pl.lit(True).alias(_FOUND)), key, "left", maintain_order="left")
-        both, missing = joined.filter(joined[_FOUND]), ours.filter(joined[_FOUND].is_null())
+        positions = ours[key].join(theirs[key].with_row_index(_AT), key, "left", maintain_order="left")[_AT]
+        both, missing = ours.filter(positions.is_not_null()), ours.filter(positions.is_null())
+        theirs = theirs[positions.drop_nulls()]
 
     differing = []
     for column in fields:
-        rule, old = shape.rule(column.name), both[_HELD + column.name]
+        rule, old = shape.rule(column.name), theirs[column.name]
         if rule not in ("replace", "touch"):
             both = both.with_columns(_merged(both[column.name], old, column, rule).alias(column.name))
         if rule not in ("keep", "touch") and (differs := _differs(both[column.name], old, column)).any():
             differing.append(pl.when(differs).then(pl.lit(column.name)))
     if not differing:
         return Difference(missing, nothing)
-    changed = both.select(
-        *(both[name] for name in ours.columns), pl.coalesce(differing).alias(Difference.FIELD)
-    )
-    return Difference(missing, changed.filter(changed[Difference.FIELD].is_not_null()))
+    field = pl.select(pl.coalesce(differing).alias(Difference.FIELD)).to_series()
+    return Difference(missing, both.hstack([field]).filter(field.is_not_null()))
 
 
 def _differs(new: pl.Series, old: pl.Series, column: Column) -> pl.Series:
-    differs = new.ne_missing(old)
+    differs = new != old
+    if differs.has_nulls():
+        differs = new.ne_missing(old)  # Not at once, since it copies a lone long value several times.
     if column.kind is Kind.FLOAT and (zero := ~differs & (new == 0)).any():
         differs |= (zero & (1 / new != 1 / old)).fill_null(False)
     if column.kind is Kind.JSON and len(at := (differs & new.is_not_null() & old.is_not_null()).arg_true()):

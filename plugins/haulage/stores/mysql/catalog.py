@@ -209,7 +209,8 @@ def result_type(description: Sequence[Any], flags: int, is_text: bool) -> str:
     if code in integers or code == FIELD_TYPE.LONGLONG:
         return integers.get(code, "big") + "int" + " unsigned" * unsigned
     if code == FIELD_TYPE.NEWDECIMAL:
-        return f"decimal({min(65, max(places, length - bool(places) - (not unsigned)))},{places})"
+        digits = min(65, max(places, length - bool(places) - (not unsigned)))
+        return f"decimal({digits},{places})" + " unsigned zerofill" * bool(flags & FLAG.ZEROFILL)
     if is_text:
         return named.get(code) or (f"varchar({max(1, length // 4)})" if 0 <= length <= 3072 else "longtext")
     return named.get(code) or (f"varbinary({max(1, length)})" if 0 <= length <= 3072 else "longblob")

@@ -22,7 +22,7 @@ from haulage.stores.mysql import catalog, clock, session, values
 from haulage.stores.mysql.target import MySQLTarget
 from haulage.stores.protocol import Shape
 from haulage.stores.sql.source import SqlTable
-from haulage.stores.sql.store import Fetched, SqlStore
+from haulage.stores.sql.store import Fetched, SqlStore, row_groups
 
 _BUFFER_BYTES = 128 << 20
 """A result that cannot be larger is taken whole, which is quicker than row by row."""
@@ -100,6 +100,10 @@ class MySQLStore(SqlStore):
         names = "'local_infile', 'max_allowed_packet', 'server_uuid', 'hostname', 'datadir', 'port'"
         return dict(self.query(f"SHOW VARIABLES WHERE variable_name IN ({names}, 'lower_case_table_names')"))
 
+    @property
+    def packet_bytes(self) -> int:
+        return int(self.variables["max_allowed_packet"])
+
     @cached_property
     def collations(self) -> set[str]:
         listed = "SELECT * FROM information_schema.collation_character_set_applicability"
@@ -148,15 +152,12 @@ class MySQLStore(SqlStore):
             driver.query(f"SELECT {', '.join(map(values.selected, columns, names))} {rest}".encode())
             whole = limit is not None and limit * largest <= _BUFFER_BYTES
             result = driver.store_result() if whole else driver.use_result()
-            while complete and (rows := result.fetch_row(step)):
-                chunks.append(pa.array(rows, row_type))
-                size += chunks[-1].nbytes
-                complete = max_bytes is None or size <= max_bytes
-            if not complete:
-                complete = not result.fetch_row(1)
-                while result.fetch_row(step):
-                    pass
-        return Fetched.of(columns, values.parse([pa.concat_arrays(chunks)], columns), complete)
+            for rows in row_groups(result.fetch_row, step):
+                # The rest of a result must be read, even if it is not wanted.
+                if complete := max_bytes is None or size <= max_bytes:
+                    chunks.append(pa.array(rows, row_type))
+                    size += chunks[-1].nbytes
+        return Fetched.of(columns, values.parse(chunks, columns), complete)
 
     def source(self, spec: SourceSpec) -> SqlTable:
         return SqlTable(self, spec)
@@ -267,6 +268,8 @@ class MySQLStore(SqlStore):
 
     def comparable(self, sql: str, column: Column) -> str:
         definition = values.definition_of(column)
+        if column.kind in (Kind.DATE, Kind.DATETIME) and self.is_mariadb:
+            return f"CAST({sql} AS DATETIME(6))"  # As text, 2021-02-30 would match nothing.
         return (
             f"CONVERT({sql} USING {definition.charset}) COLLATE {definition.collation}"
             if definition.charset

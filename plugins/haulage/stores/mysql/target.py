@@ -6,8 +6,7 @@ Neither REPLACE nor ON DUPLICATE KEY UPDATE is used, since both touch a row that
 """
 
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -18,10 +17,9 @@ from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.stores.mysql.catalog import MySQLTable
 from haulage.stores.mysql.ddl import UNFINISHED, NewTable
 from haulage.stores.mysql.json_numbers import at_risk
-from haulage.stores.mysql.values import definition_of, text_literal, write_batch_file
+from haulage.stores.mysql.sending import Statements
+from haulage.stores.mysql.values import definition_of, text_literal, value_sizes, write_batch_file
 from haulage.stores.protocol import Difference, Shape
-from haulage.stores.sql.relation import STATEMENT_BYTES
-from haulage.stores.sql.store import VALUES, chunks
 from haulage.stores.sql.target import SqlTarget
 
 if TYPE_CHECKING:
@@ -56,7 +54,7 @@ class MySQLTarget(SqlTarget):
         return [self._new.create_sql(self.table, keys, self.expected_rows >= _DEFER_INDEXES_FROM)]
 
     def add_column_sql(self, field: Column) -> str:
-        return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field, added=True)}"
+        return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field)}"
 
     def change_column_advice(self, stored: Column, field: Column | None) -> str:
         wanted = definition_of(self._new.column(field) if field else stored).type
@@ -72,10 +70,6 @@ class MySQLTarget(SqlTarget):
                     store.query(statement)
                 except JobError as error:
                     raise JobError(f"{error} The statement was: {statement}") from None
-
-    @cached_property
-    def _packet_bytes(self) -> int:
-        return int(self.store.variables["max_allowed_packet"])
 
     @property
     def _loads_files(self) -> bool:
@@ -112,27 +106,16 @@ class MySQLTarget(SqlTarget):
                 batch = batch.rejecting_where(
                     values.str.contains("[\U00010000-\U0010ffff]"), column.name, reason
                 )
-        if batch.frame.estimated_size() * 2 > self._packet_bytes - _STATEMENT_ROOM:
+        if batch.frame.estimated_size() > self.store.packet_bytes - _STATEMENT_ROOM:
             batch = batch.rejecting(self._too_large(batch.frame))
         return batch
 
     def _too_large(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """A row must fit in one statement, in which bytes take twice their size."""
-        if not (
-            long := [column for column in self.schema if column.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON)]
-        ):
-            return no_rejects()
-        sizes = pl.DataFrame(
-            [self.store.literals(rows[c.name], c).str.len_bytes().alias(c.name) for c in long]
-        )
-        over = sizes.cast(pl.Int64).sum_horizontal() > self._packet_bytes - _STATEMENT_ROOM
-        largest = pl.Series(
-            [max(row, key=lambda name: row[name] or 0) for row in sizes.filter(over).to_dicts()]
-        )
-        reason = (
-            f"makes the row larger than the target's max_allowed_packet of {self._packet_bytes} bytes allows"
-        )
-        return rejects_for(rows.filter(over), largest, reason)
+        sizes = value_sizes(rows, self.schema.columns)
+        over = sizes.sum_horizontal() > self.store.packet_bytes - _STATEMENT_ROOM
+        largest = [max(row, key=lambda name: row[name] or 0) for row in sizes.filter(over).to_dicts()]
+        reason = f"makes the row larger than the target's max_allowed_packet of {self.store.packet_bytes}"
+        return rejects_for(rows.filter(over), pl.Series(largest, dtype=pl.String), reason)
 
     def write(self, difference: Difference) -> pl.DataFrame:
         self._check_foreign_keys_or_not()
@@ -146,20 +129,24 @@ class MySQLTarget(SqlTarget):
         if self.shape.whole_database:
             self.store.query("SET foreign_key_checks = 0")
 
-    def _statements(self, rows: pl.DataFrame, columns: Sequence[Column]) -> list[pl.Series]:
-        return list(chunks(self.store.tuples(rows, columns), min(STATEMENT_BYTES, self._packet_bytes // 2)))
+    @property
+    def _statements(self) -> Statements:
+        return Statements(self.store, self.rows)
+
+    def _run(self, statements: Iterable[str]) -> Warnings:
+        return [warning for statement in statements for warning in self.store.write(statement)]
 
     def insert(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
         names = self.rows.sql_names([column.name for column in columns])
-        if rows.height >= _LOAD_DATA_FROM and self._loads_files:
+        if (
+            rows.height >= _LOAD_DATA_FROM
+            and self._loads_files
+            and not self._statements.large_rows(rows, columns)
+        ):
             warnings = self._load(rows, columns, names)
             self._correct_json(rows, columns)
         else:
-            insert = f"INSERT IGNORE INTO {self.table} ({', '.join(names)}) VALUES "
-            statements = (
-                f"{insert}({chunk.str.join('),(').item()})" for chunk in self._statements(rows, columns)
-            )
-            warnings = [warning for statement in statements for warning in self.store.write(statement)]
+            warnings = self._run(self._statements.inserts(rows, columns))
         return self._skipped(self.absent(rows), warnings) if self._explains(warnings) else no_rejects()
 
     def _load(self, rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> Warnings:
@@ -183,20 +170,24 @@ class MySQLTarget(SqlTarget):
                 self.update(self.compare(risky).changed, [column])
 
     def update(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
-        key = self.schema.key_columns
-        sent = list(dict.fromkeys([*key, *columns]))
-        names = self.rows.sql_names([column.name for column in columns])
-        assignments = ", ".join(
-            f"{n} = {VALUES}.haulage_{sent.index(c)}" for n, c in zip(names, columns, strict=True)
+        warnings = self._run(self._statements.updates(rows, columns))
+        rows = rows.drop(Difference.FIELD, strict=False)
+        if self.store.is_mariadb and self.stored and sum(index.unique for index in self.stored.indexes) > 1:
+            return self._clashes(self.compare(rows).changed, columns)
+        return (
+            self._skipped(self.compare(rows).changed, warnings) if self._explains(warnings) else no_rejects()
         )
-        join = f"STRAIGHT_JOIN {self.table} ON {self.rows.equal_to_values(key)} SET {assignments}"
-        tables = (self.store.values_table(chunk, len(sent)) for chunk in self._statements(rows, sent))
-        warnings = [
-            warning for table in tables for warning in self.store.write(f"UPDATE IGNORE {table} {join}")
-        ]
-        if not self._explains(warnings):
-            return no_rejects()
-        return self._skipped(self.compare(rows.drop(Difference.FIELD, strict=False)).changed, warnings)
+
+    def _clashes(self, rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+        """MariaDB gives no warning for an update that clashes. Without IGNORE it names the index."""
+        rejects = []
+        for row in rows.iter_slices(1):
+            try:
+                self._run(self._statements.updates(row, columns, "UPDATE"))
+            except BadRowsError as error:
+                if error.detail.startswith("Duplicate entry"):
+                    rejects.append(self._skipped(row, [(_DUPLICATE, error.detail)]))
+        return all_rejects(rejects)
 
     def _explains(self, warnings: Warnings) -> bool:
         """Whether rows were skipped, and for that reason alone are not as we sent them."""
@@ -222,7 +213,9 @@ class MySQLTarget(SqlTarget):
         if code == _NO_PARTITION:
             return "", "falls in none of the target table's partitions"
         if code != _DUPLICATE:
-            return "".join(re.findall(r"FOREIGN KEY \(`([^`]+)`", text)), f"was refused by the target: {text}"
+            return "".join(
+                re.findall(r"FOREIGN KEY \(`([^`]+)`", text)
+            ), f"was refused by the target: {text.rstrip('.')}"
         named = text.rpartition(" for key '")[2].removesuffix("'")
         indexes = self.stored.indexes if self.stored else ()
         index = next(

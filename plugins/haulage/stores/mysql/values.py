@@ -25,8 +25,8 @@ def definition_of(column: Column) -> MySQLColumn:
 def selected(column: Column, name: str) -> str:
     """An expression whose text holds the whole value."""
     definition = definition_of(column)
-    if column.kind is Kind.FLOAT and (column.bits == 32 or "," in definition.type):
-        return f"{name} * 1e0"  # A FLOAT is printed with six digits.
+    if column.kind is Kind.FLOAT:
+        return f"{name} * 1e0"  # A FLOAT is printed with six digits, and a DOUBLE(20,4) with four places.
     if definition.base == "bit" or (column.kind is Kind.DECIMAL and "zerofill" in definition.type):
         return f"{name} + 0"
     if column.kind is Kind.TEXT and not (definition.charset or "utf").startswith(("utf", "latin1")):
@@ -46,6 +46,15 @@ def largest_row(columns: Sequence[Column]) -> int:
         return 40
 
     return sum(map(largest, columns))
+
+
+def value_sizes(rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    """In bytes, of the columns that can be long."""
+    long = (rows[column.name] for column in columns if column.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON))
+    return pl.DataFrame(
+        [values.cast(pl.Binary).bin.size().cast(pl.Int64) for values in long]
+        or pl.zeros(rows.height, pl.Int64, eager=True)
+    )
 
 
 def parse(chunks: Sequence[pa.StructArray], columns: Sequence[Column]) -> list[Checked]:

@@ -113,7 +113,7 @@ class Relation:
                 raise JobError(f"{schema.owner} cannot be paged past the key {last}. Choose another `key`.")
             yield Page(found.frame, schema, span.between(after, last), found.rejects)
             fitting = 0.8 * BATCH_BYTES * found.frame.height / max(1, found.frame.estimated_size())
-            after, limit = last, max(1, min(rows, int(fitting)))
+            after, limit = last, min(rows, max(2, int(fitting)))
 
     def fetch(
         self,

@@ -74,7 +74,8 @@ def _measured(rows: Relation, low: int | None, high: int | None) -> list[tuple[i
     def key_from(some: Relation, offset: int = 0, order: str = "") -> str:
         return f"(SELECT {key} {some.rest} ORDER BY {key} {order} LIMIT 1 OFFSET {offset})"
 
-    ends = f"SELECT {key_from(inside)}, {key_from(inside, order='DESC')}, {key_from(inside, _PROBES * _PROBE_ROWS)}"
+    ends = f"SELECT {key_from(inside)}, {key_from(inside, order='DESC')}"
+    ends += f", {key_from(inside, _PROBES * _PROBE_ROWS)}"
     first, last, many = rows.store.query(ends)[0]
     if first is None:
         return []

@@ -2,10 +2,11 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from operator import length_hint
 from typing import Any, ClassVar
 
 import polars as pl
@@ -19,6 +20,9 @@ from haulage.stores.connection import Connection
 from haulage.stores.protocol import Store
 
 VALUES = "haulage_values"
+_GROUP_ROWS, _GROUP_BYTES = 2000, 4 << 20
+
+Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,23 @@ def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:
         elif field.loose and len(alike := [c for c in columns if plain(c.name) == plain(field.name)]) == 1:
             found[field.name] = alike[0]
     return found
+
+
+def row_groups(fetch: Callable[[int], Sequence[Row]], most: int) -> Iterator[list[Row]]:
+    """A driver's rows, a few megabytes at a time. While they are small it asks for `most` at once."""
+    group: list[Row] = []
+    size, step = 0, 1
+    while rows := fetch(step):
+        group += rows
+        row_bytes = 1 + sum(map(length_hint, rows[-1]))
+        size += row_bytes * len(rows)
+        step = max(1, min(4 * step, most, _GROUP_BYTES // row_bytes))
+        # Polars copies the values of a lone row at every step.
+        if (size >= _GROUP_BYTES and len(group) > 1) or len(group) >= _GROUP_ROWS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def chunks(tuples: pl.Series, max_bytes: int) -> Iterator[pl.Series]:

@@ -38,8 +38,8 @@ class SQLiteTarget(SqlTarget):
     store: "SQLiteStore"
 
     def new_column(self, field: Column) -> Column:
-        may_become_null = field.zero_dates and field.name in (self.shape.spec.lossy or ())
-        nullable = (field.nullable or may_become_null) and field.name not in self.key
+        # A zero date may become null, and SQLite cannot drop a NOT NULL later.
+        nullable = (field.nullable or field.zero_dates) and field.name not in self.key
         if isinstance(field.definition, SQLiteColumn):
             return replace(field, nullable=nullable, generated=False)
         if field.kind is Kind.DECIMAL:
@@ -58,7 +58,8 @@ class SQLiteTarget(SqlTarget):
             return replace(stored, loose=False, precision=None, scale=None)
         if not values.is_declared(declared):
             # The column takes anything, so the field's own type stands.
-            name = next(name for name, column in self._columns.items() if column.name == stored.name)
+            names = (name for name, column in self._columns.items() if column.name == stored.name)
+            name = next(names, stored.name)
             own = self.new_column(self.shape.fields[name])
             return replace(own, nullable=stored.nullable, generated=stored.generated)
         return stored

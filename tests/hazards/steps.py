@@ -1,0 +1,19 @@
+"""A run taken step by step, so that a test can act between two steps."""
+
+from haulage.airflow.connections import resolve
+from haulage.engine import steps
+from haulage.engine.planning import make_plan
+from haulage.engine.records import Options
+from haulage.engine.run import Run
+from haulage.job.loader import load_job
+
+
+def planned(haulage, settings):
+    job = load_job(haulage.job(settings))
+    connections = resolve(job)
+    return Run(job, connections, make_plan(job, connections, Options()))
+
+
+def work(run, progress=None):
+    """The receipt of each partition."""
+    return [steps.partition(run, index, progress) for index in range(len(run.plan.partitions))]
