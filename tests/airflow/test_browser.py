@@ -53,7 +53,7 @@ def test_the_form_starts_a_run_and_keeps_a_large_id(project, log_in):
     page.goto(f"{project.stack.url}/dags/plain")
     page.get_by_role("button", name="Trigger").click()
     page.fill("#element_to_id", "1234567890123456789")
-    page.fill("#element_partitions", "3")
+    page.get_by_role("spinbutton").fill("3")
     page.keyboard.press("Tab")
     page.get_by_role("dialog").get_by_role("button", name="Trigger", exact=True).click()
     [run] = poll(lambda: project.stack.api.runs("plain"), "the run", 60)

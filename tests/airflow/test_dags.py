@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from devtools import ROOT
 from haulage import job_dag, job_dags, job_group
-from haulage.airflow.form import run_options
+from haulage.airflow.form import form_values, run_options
 from haulage.errors import JobError
 from haulage.job import parse_job
 
@@ -100,6 +100,13 @@ def test_the_form_offers_what_the_source_allows():
     assert list(table_form) == ["action", "full", "from_id", "to_id", "partitions"]
     assert table_form.get_param("from_id").schema["type"] == ["null", "string"]
     assert list(job_dag(from_file, "orders").params) == ["action", "file", "partitions"]
+
+
+def test_a_dag_s_own_params_set_defaults_and_may_be_given():
+    dag = job_dag(JOB, "orders", params={"action": "verify", "owner": "me"})
+    context = {"dag": dag, "dag_run": SimpleNamespace(conf={"owner": "you", "to_id": "9"})}
+    options = run_options(context, parse_job(JOB, "orders"), form_values(context, parse_job(JOB, "orders")))
+    assert (options.action, options.to_id) == ("verify", "9")
 
 
 def test_no_uploaded_file_is_passed_over():

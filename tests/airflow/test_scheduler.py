@@ -76,6 +76,17 @@ def test_only_the_failed_partition_runs_again(project, haulage, monkeypatch):
     assert (again.code, "has no failed task" in again.output) == (2, True)
 
 
+def test_a_task_stops_when_its_run_is_marked_failed(project):
+    project.gate.write_text("wait")
+    run = project.stack.api.trigger("gated")
+    poll(lambda: run.task_states().get("partition[2]") == "running", "the partition to start", 180)
+    poll(lambda: "starting on about" in run.log("partition", 2), "the partition to work", 180)
+    project.stack.api.call("PATCH", run.path, {"state": "failed"})
+    poll(lambda: "asked to stop" in str(run.log_events("partition", 2)), "the partition to stop", 60)
+    project.gate.unlink()
+    assert "Not reconciled" in project.page(run).text
+
+
 def test_clearing_plan_never_mixes_two_plans(project):
     run = project.run("plain")
     first = run.xcom("plan", "plan")

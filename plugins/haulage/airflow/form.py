@@ -54,15 +54,15 @@ def _optional(kind: str, title: str, description: str, **limits: Any) -> Param:
 
 def form_values(context: Context, job: Job) -> dict[str, Any]:
     """Airflow lets an unknown key pass, and a mistyped dry run would then write."""
-    values = dict(context["dag_run"].conf or {})
-    known = list(trigger_form(job))
+    defaults = context["dag"].params
+    values, known = {**defaults, **(context["dag_run"].conf or {})}, list(defaults)
     for name in values:
         if name not in known:
             raise JobError(
                 f"The run's configuration has the key `{name}`, which this job does not know."
                 f"{suggestion(name, known)} The keys are: {', '.join(known)}."
             )
-    return values
+    return {name: values[name] for name in trigger_form(job)}
 
 
 def run_options(context: Context, job: Job, values: Mapping[str, Any]) -> "Options":
