@@ -1,7 +1,7 @@
 """Builds a job's tasks, as a DAG of their own or as a group within someone else's."""
 
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,8 @@ def build_dag(job: Job, **dag_arguments: Any) -> DAG:
         "description": (job.description or summary(job))[:1000],
         "doc_md": documentation(job),
         "tags": {"haulage", *job.tags},
+        # Without a start in the past, `@continuous` runs only once. Naive, to keep Airflow's time zone.
+        "start_date": datetime(2025, 1, 1),
         "catchup": False,
         "max_active_runs": 1,
         "allowed_run_types": _RUN_TYPES,
