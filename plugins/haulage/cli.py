@@ -146,6 +146,7 @@ def _execute(
     from haulage.airflow.connections import resolve
     from haulage.engine.planning import make_plan
     from haulage.engine.records import Options, Watermark
+    from haulage.engine.retrying import retried_briefly
     from haulage.engine.run import Run
     from haulage.job import find_job, load_job
     from haulage.pool import execute, worker_pool
@@ -164,7 +165,7 @@ def _execute(
     workers = workers or job.concurrency
     with worker_pool(workers) as pool:
         with _refusals():
-            plan = make_plan(job, connections, Options(**options), watermark)
+            plan = retried_briefly(lambda: make_plan(job, connections, Options(**options), watermark))
         with _progress_bar() as show:
             report = execute(Run(job, connections, plan, workers), pool, show)
     typer.echo(report.model_dump_json() if as_json else report_text(report))

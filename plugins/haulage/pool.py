@@ -1,88 +1,110 @@
 """Runs a job's steps without a scheduler: the same steps as the DAG, side by side in worker processes."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
 import threading
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection as Pipe
+from multiprocessing.connection import wait
 from typing import Literal
 
 from haulage.engine import steps
-from haulage.engine.records import Plan, Receipt
+from haulage.engine.records import Receipt
 from haulage.engine.run import Run
 from haulage.engine.validation import validate
 from haulage.engine.verdict import Report
 from haulage.errors import HaulageError
-from haulage.job import Job
-from haulage.stores.connection import Connections
+from haulage.stores.scratch import remove_abandoned
+
+log = logging.getLogger(__name__)
 
 Step = Literal["stage", "partition"]
 Show = Callable[[str, int, int], None]
 """Is told the step, the rows done and the rows expected."""
+Result = Receipt | str
+"""A receipt, or why there is none."""
 
-_rows_done = multiprocessing.get_context("fork").Value("q", 0)
+_LIVES = 2
+"""A task that is killed twice is probably itself the cause."""
+
+
+class Worker:
+    """A process with a pipe of its own, so that its death harms no other."""
+
+    def __init__(self, forked: bool) -> None:
+        context = multiprocessing.get_context("fork") if forked else multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=[theirs])
+        self._process.start()
+        theirs.close()
+
+    def start(self, run: Run, step: Step, index: int) -> None:
+        with suppress(OSError):  # If it is dead, `receive` says so.
+            self.pipe.send(((run.job, run.connections, run.plan, run.workers), step, index))
+
+    def receive(self) -> Result | int | None:
+        """Its task's result, or the rows done so far, or None if it died."""
+        try:
+            message: Result | int = self.pipe.recv()
+        except (EOFError, OSError):
+            return None
+        return message
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
 
 
 @contextmanager
-def worker_pool(workers: int) -> Iterator[ProcessPoolExecutor | None]:
+def worker_pool(workers: int) -> Iterator[list[Worker]]:
     """Enter it before any query: a process that is forked after Polars has started its threads hangs."""
-    if workers == 1:
-        yield None
-        return
-    gc.freeze()
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _serve_parent)
-    pool.submit(int).result()
+    pool: list[Worker] = []
     try:
+        if workers > 1:
+            gc.freeze()
+            pool.extend(Worker(forked=True) for _ in range(workers))
         yield pool
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for worker in multiprocessing.active_children():
-            worker.kill()
-            worker.join()
+        for worker in pool:
+            worker.end()
+        remove_abandoned()
 
 
-def _serve_parent() -> None:
+def _serve(pipe: Pipe) -> None:
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
+    def send(message: Result | int) -> None:
+        with suppress(OSError):  # The parent is gone, and the thread below is about to end us.
+            pipe.send(message)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
+    while True:
+        try:
+            planned, step, index = pipe.recv()
+        except (EOFError, OSError):
+            return
+        send(_task(Run(*planned), step, index, send))
 
 
-def _task(
-    job: Job,
-    connections: Connections,
-    plan: Plan,
-    workers: int,
-    step: Step,
-    index: int,
-    show: Callable[[], None] = lambda: None,
-) -> Receipt | str:
-    """A receipt, or why there is none."""
-    counted = 0
-
-    def progress(rows: int) -> None:
-        nonlocal counted
-        with _rows_done.get_lock():
-            _rows_done.value += rows - counted
-        counted = rows
-        show()
-
+def _task(run: Run, step: Step, index: int, progress: Callable[[int], None]) -> Result:
     try:
-        return (steps.stage if step == "stage" else steps.partition)(
-            Run(job, connections, plan, workers), index, progress
-        )
+        return (steps.stage if step == "stage" else steps.partition)(run, index, progress)
     except HaulageError as error:
         return str(error)
 
 
-def execute(run: Run, pool: ProcessPoolExecutor | None, show: Show) -> Report:
+def execute(run: Run, pool: list[Worker], show: Show) -> Report:
     receipts: list[Receipt] = []
     failures: dict[tuple[str, int], str] = {}
     step: Step
@@ -98,28 +120,45 @@ def execute(run: Run, pool: ProcessPoolExecutor | None, show: Show) -> Report:
     return validate(run, receipts, failures)
 
 
-def _results(
-    run: Run, step: Step, pool: ProcessPoolExecutor | None, show: Show
-) -> Iterator[tuple[int, Receipt | str]]:
+def _results(run: Run, step: Step, pool: list[Worker], show: Show) -> Iterator[tuple[int, Result]]:
     tasks = run.plan.stages if step == "stage" else run.plan.partitions
-    arguments = (run.job, run.connections, run.plan, run.workers or 1, step)
-    expected, _rows_done.get_obj().value = sum(task.rows for task in tasks), 0
+    expected, rows_done = sum(task.rows for task in tasks), [0] * len(tasks)
 
-    def report_progress() -> None:
-        show(step, _rows_done.get_obj().value, expected)
+    def progress(index: int, rows: int) -> None:
+        rows_done[index] = rows
+        show(step, sum(rows_done), expected)
 
-    if pool is None or len(tasks) == 1:
-        yield from ((index, _task(*arguments, index, report_progress)) for index in range(len(tasks)))
-        return
-    waiting: dict[Future[Receipt | str], int] = {}
-    with suppress(BrokenProcessPool):
-        for index in range(len(tasks)):
-            waiting[pool.submit(_task, *arguments, index)] = index
-    while waiting:
-        for future in wait(waiting, timeout=0.2, return_when=FIRST_COMPLETED).done:
-            died = isinstance(future.exception(), BrokenProcessPool)
-            yield (
-                waiting.pop(future),
-                "A worker process was killed. Run the job again." if died else future.result(),
-            )
-        report_progress()
+    show(step, 0, expected)
+    if pool and len(tasks) > 1:
+        return _side_by_side(run, step, len(tasks), pool, progress)
+    return ((index, _task(run, step, index, partial(progress, index))) for index in range(len(tasks)))
+
+
+def _side_by_side(
+    run: Run, step: Step, tasks: int, pool: list[Worker], progress: Callable[[int, int], None]
+) -> Iterator[tuple[int, Result]]:
+    waiting, deaths = deque(range(tasks)), Counter[int]()
+    busy: dict[Worker, int] = {}
+    while waiting or busy:
+        for worker in pool:
+            if waiting and worker not in busy:
+                busy[worker] = waiting.popleft()
+                worker.start(run, step, busy[worker])
+        ready = wait([worker.pipe for worker in busy])
+        for worker in [worker for worker in busy if worker.pipe in ready]:
+            if isinstance(message := worker.receive(), int):
+                progress(busy[worker], message)
+                continue
+            index = busy.pop(worker)
+            if message is not None:
+                yield index, message
+                continue
+            worker.end()
+            # By now it is too late to fork.
+            pool[pool.index(worker)] = Worker(forked=False)
+            deaths[index] += 1
+            if deaths[index] < _LIVES:
+                log.warning("The worker of %s %d was killed. Trying again in a new one.", step, index)
+                waiting.appendleft(index)
+            else:
+                yield index, "Its worker was killed twice. If memory ran out, lower --workers or batch_rows."

@@ -25,6 +25,7 @@ Progress = Callable[[int], None]
 
 FRESH_SECONDS = 4.0
 """A page that has waited longer is read again, so that old data never overwrites new."""
+_SECOND_LOOKS = 3
 _REMEMBERED_KEYS = 100_000
 _CONFLICT = "is the key of two different results of one source row"
 
@@ -78,7 +79,26 @@ class DirectSync:
             # rows meanwhile.
             self._sync_again(page)
         self._usual_seconds = seconds
+        for synced, entry in done if not self._marks else ():
+            self._look_again(synced, entry, _SECOND_LOOKS)
         self._enter(done)
+
+    def _look_again(self, page: Page, entry: Entry, looks: int) -> None:
+        """What we overwrote may have been newer, from another run. If so, the source has moved since."""
+        if not entry.overwritten or not looks:
+            return
+        written = page.frame[pl.concat(entry.overwritten).unique()]
+
+        def sync_if_moved(fresh: Page, _: int) -> None:
+            names = fresh.schema.names
+            comparable = not self._move.job.lookups and set(names) <= set(written.columns)
+            if (
+                not comparable
+                or not fresh.frame[names].hash_rows().is_in(written[names].hash_rows().implode()).all()
+            ):
+                self._look_again(*self._sync(fresh, None), looks - 1)
+
+        self._move.fetch(written[self._key], sync_if_moved)
 
     def _sync_again(self, page: Page) -> list[tuple[Page, Entry]]:
         pages = self._move.source.read(page.span, self._batch_rows, page.schema.names)

@@ -43,6 +43,8 @@ class Entry:
     tallies: list[Tally]
     rejects: list[pl.DataFrame] = field(default_factory=list)
     differences: list[Finding] = field(default_factory=list)
+    overwritten: list[pl.Series] = field(default_factory=list)
+    """The ROW numbers of the rows that replaced what a target held."""
     audits: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     @classmethod

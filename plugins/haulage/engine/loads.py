@@ -79,6 +79,7 @@ def _write_group(group: Sequence[Load], entry: Entry, still_yields: StillYields,
                 entry.reject(undo.rejects, undo.load.leg.label)
         for load, settled in zip(group, results, strict=True):
             entry.tallies[load.position].add(settled.tally)
+            entry.overwritten += filter(len, settled.overwritten)
             entry.reject(settled.rejects, load.leg.label)
 
     def attempt(load: Load, chosen: pl.Series | None) -> Settled:

@@ -19,9 +19,22 @@ log = logging.getLogger(__name__)
 TRIES = 16
 """With the waits below, about a minute and a half."""
 _SLOW_TRIES_SECONDS = 240
+_BRIEF_TRIES, _BRIEF_SECONDS = 3, 8
 
 
 def retried(work: Callable[[], T]) -> T:
+    slow = tenacity.stop_after_attempt(2) & tenacity.stop_after_delay(_SLOW_TRIES_SECONDS)
+    return _retried(work, tenacity.stop_after_attempt(TRIES) | slow)
+
+
+def retried_briefly(work: Callable[[], T]) -> T:
+    """For a first contact, where a server that does not answer more likely means a wrong address."""
+    return _retried(
+        work, tenacity.stop_after_attempt(_BRIEF_TRIES) | tenacity.stop_after_delay(_BRIEF_SECONDS)
+    )
+
+
+def _retried(work: Callable[[], T], stop: tenacity.stop.stop_base) -> T:
     def announce(state: tenacity.RetryCallState) -> None:
         log.warning(
             "%s Trying again in %.1f s.", state.outcome and state.outcome.exception(), state.upcoming_sleep
@@ -30,8 +43,7 @@ def retried(work: Callable[[], T]) -> T:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
         wait=tenacity.wait_exponential_jitter(initial=0.05, max=10, jitter=0.1),
-        stop=tenacity.stop_after_attempt(TRIES)
-        | (tenacity.stop_after_attempt(2) & tenacity.stop_after_delay(_SLOW_TRIES_SECONDS)),
+        stop=stop,
         before_sleep=announce,
         reraise=True,
     )(work)

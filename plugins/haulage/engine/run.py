@@ -98,10 +98,11 @@ class Run:
             self._local.move = move
         return move
 
-    def require_latest(self) -> None:
+    def require_latest(self, committed: bool = False) -> None:
         """Staged rows grow old while they wait, and must not overwrite what a later run has written."""
         if self.writes and work.note(self.job_folder / LATEST_RUN) > self.plan.id:
+            advice = "Its last batch may have overwritten newer rows: run the job again."
             raise JobError(
                 f"A later run of `{self.job.name}` has started, so this run's staged rows are out of date. "
-                "Use that run."
+                + (advice if committed else "Use that run.")
             )

@@ -26,6 +26,7 @@ class Settled:
     rejects: pl.DataFrame = field(default_factory=no_rejects)
     altered: bool = False
     """Whether the target may now hold something that is neither the old row nor ours."""
+    overwritten: list[pl.Series] = field(default_factory=list)
 
 
 def tally_of(rows: pl.DataFrame, difference: Difference) -> Tally:
@@ -43,7 +44,7 @@ def settle(leg: Leg, rows: pl.DataFrame, span: Span | None, still_yields: StillY
         written = matching(rows, pl.concat([difference.missing[leg.key], difference.changed[leg.key]]))
     after = target.compare(without(written, refused), span if 2 * written.height > rows.height else None)
     if not len(after) and refused.is_empty():
-        return Settled(tally_of(rows, difference))
+        return Settled(tally_of(rows, difference), overwritten=[difference.changed[ROW]])
     return _mend(leg, rows, difference, refused, after, still_yields)
 
 
@@ -78,7 +79,7 @@ def _mend(
     updated = without(sent.missing, rejects).height - inserted + without(sent.changed, rejects).height
     unchanged = without(rows, rejects).height - inserted - updated
     tally = Tally(inserted=inserted, updated=updated, unchanged=unchanged)
-    return Settled(tally, rejects, altered=any(part.height for part in failures))
+    return Settled(tally, rejects, any(part.height for part in failures), [sent.changed[ROW], again[ROW]])
 
 
 def _sort_out_namesakes(

@@ -85,7 +85,10 @@ class StagedSync:
         if self._run.writes:
             self._pace.before_writing()
             self._run.require_latest()
-            write_all(loads, entry, partial(self._still_yields, position), multiplied=False)
+            with leg.store.transaction():
+                write_all(loads, entry, partial(self._still_yields, position), multiplied=False)
+                # We may have stalled since the check above.
+                self._run.require_latest(committed=not leg.store.transactional and bool(entry.overwritten))
         else:
             compare_all(loads, entry, audit=self._run.options.action == "verify")
         return entry

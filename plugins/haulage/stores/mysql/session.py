@@ -41,10 +41,18 @@ _MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_S
 _KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "IGNORE_SPACE"}
 
 
+def timeout_of(connection: Connection) -> int:
+    """How many seconds of silence end a session, on our side and on the server's."""
+    try:
+        return max(1, int(connection.extra.get("read_timeout") or _TIMEOUT))
+    except (TypeError, ValueError):
+        raise JobError(f"`read_timeout` in the extra of `{connection.id}` must be whole seconds.") from None
+
+
 def connect(connection: Connection, batch_folder: str | None, patient: bool) -> Driver:
     """With a `batch_folder`, the server may ask for the files in it, and for no other."""
     extra = connection.extra
-    timeout = 0 if patient else int(extra.get("read_timeout", _TIMEOUT))
+    timeout = 0 if patient else timeout_of(connection)
     settings: dict[str, Any] = {
         "host": connection.host or "localhost",
         "port": connection.port or 3306,
@@ -76,6 +84,8 @@ def connect(connection: Connection, batch_folder: str | None, patient: bool) -> 
         f"max_sort_length = 4096, lock_wait_timeout = {_TIMEOUT // 2}"
         # Past this memory, MySQL answers a long list of keys by scanning the table.
         + ("" if is_mariadb(driver) else ", range_optimizer_max_mem_size = 0")
+        # Or a session that was cut off without a word keeps its locks from its successor for hours.
+        + "".join(f", {name}_timeout = {timeout}" for name in ("wait", "net_read", "net_write") if timeout)
     )
     # No gap locks between partitions, and a read-back that sees what another attempt has committed.
     driver.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -106,7 +116,8 @@ def _tls(connection: Connection) -> dict[str, Any]:
 
 def meaning_of(error: MySQLdb.Error, connection: Connection, writing: bool) -> HaulageError:
     code, text = error.args if len(error.args) == 2 else (0, str(error))
-    message = f"MySQL at `{connection.id}` said: {str(text).rstrip('.')} (error {code}). {_ADVICE.get(code, '')}".strip()
+    said = f"MySQL at `{connection.id}` said: {str(text).rstrip('.')} (error {code})."
+    message = f"{said} {_ADVICE.get(code, '')}".strip()
     # A TLS connection that breaks is reported as a TLS error, as a bad certificate is.
     broken_tls = code == 2026 and any(word in text for word in ("eof", "reset", "00000000", "0A000126"))
     if code in _TRANSIENT or broken_tls or isinstance(error, MySQLdb.InterfaceError):

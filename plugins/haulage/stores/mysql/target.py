@@ -13,7 +13,7 @@ import polars as pl
 
 from haulage.data.batch import Batch, all_rejects, no_rejects, rejects_for
 from haulage.data.schema import Column, Kind
-from haulage.errors import BadRowsError, JobError, TransientError
+from haulage.errors import BadRowsError, JobError
 from haulage.stores.mysql.catalog import MySQLTable
 from haulage.stores.mysql.ddl import UNFINISHED, NewTable
 from haulage.stores.mysql.json_numbers import at_risk
@@ -142,14 +142,15 @@ class MySQLTarget(SqlTarget):
             rows.height >= _LOAD_DATA_FROM
             and self._loads_files
             and not self._statements.large_rows(rows, columns)
+            and (warnings := self._load(rows, columns, names)) is not None
         ):
-            warnings = self._load(rows, columns, names)
             self._correct_json(rows, columns)
         else:
             warnings = self._run(self._statements.inserts(rows, columns))
         return self._skipped(self.absent(rows), warnings) if self._explains(warnings) else no_rejects()
 
-    def _load(self, rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> Warnings:
+    def _load(self, rows: pl.DataFrame, columns: Sequence[Column], names: Sequence[str]) -> Warnings | None:
+        """None if the temporary folder has no room for the batch."""
         path = self.store.batch_file
         assert path
         try:
@@ -158,8 +159,8 @@ class MySQLTarget(SqlTarget):
             return self.store.write(
                 f"LOAD DATA LOCAL INFILE {file} IGNORE INTO TABLE {self.table} CHARACTER SET utf8mb4 {into}"
             )
-        except OSError as error:
-            raise TransientError(f"A batch could not be written to {path.parent}: {error}") from None
+        except OSError:
+            return None
         finally:
             path.unlink(missing_ok=True)
 
