@@ -24,6 +24,8 @@ FAN_IN = 128
 _GROUP_BYTES = 384 << 10
 _LEAST_GROUPS = 32
 _MERGE_BYTES = 12 << 20
+_ROW_BYTES = 160
+"""The least that a row costs to sort and look up, even if only its key is read."""
 _READ_BYTES = 512 << 10
 _PARQUET = {
     "compression": "lz4",
@@ -183,7 +185,7 @@ class SortedFiles:
                     tables.append(files[name][1].read_row_group(group, columns, use_threads=False))
                     if tables[-1].num_rows != expected:
                         raise pa.ArrowInvalid("it is not the file that its index describes")
-                size, left[name] = size + tables[-1].nbytes, left[name] - 1
+                size, left[name] = size + max(tables[-1].nbytes, expected * _ROW_BYTES), left[name] - 1
                 if not left[name]:
                     files.pop(name)[0].close()
                 if size >= _MERGE_BYTES or first_keys[at + 1] is None:
