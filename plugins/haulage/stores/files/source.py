@@ -26,7 +26,7 @@ from haulage.stores.loose import blank_as_null, folded, loose_column
 from haulage.stores.protocol import Page, PartsFor, Source
 
 _READERS: dict[str, type[Reader]] = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), WorkbookReader),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), WorkbookReader),
     **dict.fromkeys((".parquet", ".pq"), ParquetReader),
 }
 _PLACE = (Column(FILE, Kind.TEXT), Column(SHEET, Kind.TEXT), Column(LINE, Kind.INT))
