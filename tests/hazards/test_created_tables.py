@@ -98,3 +98,35 @@ def test_the_next_run_builds_the_indexes_that_a_killed_one_left_out(haulage, mys
     assert definition(mysql2) == definition(mysql)
     mysql2.run("INSERT INTO t (v) VALUES (0)")
     assert mysql2.rows("SELECT MAX(id) FROM t")[0][0] >= 9_000_000
+
+
+def test_members_and_defaults_outside_ascii_are_kept(haulage, mysql, mysql2):
+    columns = "e ENUM('é', '名'), b BINARY(2) DEFAULT x'ff00', s VARCHAR(3) DEFAULT 'é'"
+    fill(mysql, f"id INT PRIMARY KEY, {columns}", [(1, "é", b"ab", "x"), (2, "名", None, None)])
+    copied(haulage, mysql, mysql2)
+    for database in (mysql, mysql2):
+        database.run("INSERT INTO t (id) VALUES (3)")
+    assert rows(mysql2) == rows(mysql)
+
+
+def test_an_emoji_in_an_enum_arrives_in_a_table_that_was_created_by_hand(haulage, mysql, mysql2):
+    for database, given in ((mysql, [(1, "😀"), (2, "🙂")]), (mysql2, [(1, "🙂")])):
+        fill(database, "id INT PRIMARY KEY, e ENUM('😀', '🙂') COLLATE utf8mb4_bin", given)
+    copied(haulage, mysql, mysql2)
+    assert rows(mysql2) == rows(mysql)
+
+
+def test_a_key_that_the_server_made_invisible_is_copied(haulage, mysql, mysql2):
+    fill(mysql, "my_row_id BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY, v INT", [(5,), (5,)])
+    copied(haulage, mysql, mysql2)
+    assert bits(mysql2) == bits(mysql)
+
+
+def test_a_table_of_many_columns(haulage, mysql, mysql2, sqlite):
+    columns = ", ".join(f"c{at} {['INT', 'VARCHAR(3)'][at % 2]}" for at in range(600))
+    fill(mysql, f"id INT PRIMARY KEY, {columns}", [(n, *[n] * 600) for n in range(3)])
+    for _ in range(2):
+        for target in (mysql2, sqlite):
+            assert haulage.run(job(mysql, target)).code == 0
+            assert rows(target) == rows(mysql)
+        mysql.run("UPDATE t SET c599 = 'new'")

@@ -153,6 +153,7 @@ def test_odd_names_work(haulage, source, into, request):
         "1",
         "^a",
         "(c)",
+        *("field", "literal", "len"),
     ]
     quoted = ["`" + name.replace("`", "``") + "`" for name in names]
     table = "`order ``by.表`"

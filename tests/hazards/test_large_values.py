@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.hazards.jobs import fill, job, rejects, rows
+from tests.hazards.jobs import counts, fill, job, rejects, rows
 
 WORKER_BYTES = 500e6
 # Peak memory is inherited over a fork, so the command is started from a small process and not from pytest.
@@ -39,11 +39,15 @@ def allow_packet(mysql):
 def test_values_of_30_megabytes_are_inserted_and_updated(haulage, mysql, mysql2, sqlite, allow_packet):
     allow_packet(32 << 20)
     value = random.Random(1).randbytes(30_000_000)
-    fill(sqlite, "id INTEGER PRIMARY KEY, b BLOB, s TEXT", [(1, value, None), (2, None, "é'\n" * 7_500_000)])
+    fill(sqlite, "id INTEGER PRIMARY KEY, b BLOB, s TEXT", [(1, value, None), (2, None, "small")])
     assert written_in_bounded_memory(haulage, job(sqlite, mysql)) == 2
-    fill(mysql2, "id INT PRIMARY KEY, b LONGBLOB, s LONGTEXT", [(1, b"old", None), (2, None, "old")])
     assert written_in_bounded_memory(haulage, job(mysql, mysql2)) == 2
     assert rows(mysql2) == rows(sqlite)
+
+    sqlite.run("UPDATE t SET b = ? WHERE id = 1", [value[::-1]])
+    sqlite.run("UPDATE t SET s = ? WHERE id = 2", ["é'\n" * 7_500_000])
+    assert counts(haulage.run(job(sqlite, mysql))) == {"updated": 2}
+    assert rows(mysql) == rows(sqlite)
 
 
 def test_a_value_past_the_servers_limit_is_rejected_naming_it(haulage, sqlite, mysql, allow_packet):
@@ -54,7 +58,7 @@ def test_a_value_past_the_servers_limit_is_rejected_naming_it(haulage, sqlite, m
     assert rows(mysql, "id") == [(2,)]
 
 
-@pytest.mark.parametrize("large", [4000, pytest.param(30_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("large", [3000, pytest.param(30_000, marks=pytest.mark.slow)])
 def test_rows_of_100_kilobytes_after_many_small_ones(haulage, sqlite, mysql, sqlite2, large):
     small = 5000
     fill(

@@ -48,3 +48,15 @@ def test_a_definition_keeps_what_both_understand(haulage, new_database, servers,
 
     target.run("INSERT INTO t (s) VALUES ('new')")
     assert target.rows("SELECT id, n, at IS NULL FROM t FORCE INDEX (by_s) WHERE s = 'NEW'") == [(2, 5, 0)]
+
+
+@pytest.mark.parametrize("to_mariadb", [False, True])
+def test_mariadbs_own_kinds_of_table_and_key(haulage, new_database, servers, to_mariadb):
+    source, target = new_database("one", servers[True]), new_database("other", servers[to_mariadb])
+    columns = "id UUID PRIMARY KEY, address INET6, body TEXT COMPRESSED"
+    given = [(f"0000000{9 - n}-0000-1000-8000-00000000000{n}", f"::{n + 1}", "old") for n in range(6)]
+    fill(source, columns, given, "WITH SYSTEM VERSIONING")
+    for text in ("old", "new"):
+        source.run(f"UPDATE t SET body = '{text}'")
+        copied(haulage, source, target, partitions=2, batch_rows=2)
+        assert set(rows(target)) == set(rows(source))

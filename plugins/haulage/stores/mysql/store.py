@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any
 
 import MySQLdb
@@ -21,6 +21,7 @@ from haulage.stores.connection import Connection
 from haulage.stores.mysql import catalog, clock, session, values
 from haulage.stores.mysql.target import MySQLTarget
 from haulage.stores.protocol import Shape
+from haulage.stores.scratch import ScratchFolder
 from haulage.stores.sql.source import SqlTable
 from haulage.stores.sql.store import Fetched, SqlStore, row_groups
 
@@ -38,7 +39,8 @@ class MySQLStore(SqlStore):
         super().__init__(connection)
         self._patient = patient
         self._driver: Driver | None = None
-        self._folder: TemporaryDirectory[str] | None = None
+        self._used_at = 0.0
+        self._folder: ScratchFolder | None = None
         self._patient_store: MySQLStore | None = None
         self._may_hold_a_dot: set[str] = set()
         """The names of new tables whose source has a dot in its own."""
@@ -47,6 +49,12 @@ class MySQLStore(SqlStore):
     def _open(self, writing: bool = False) -> Iterator[Driver]:
         try:
             with session.translated(self.connection, writing):
+                idle = monotonic() - self._used_at > session.timeout_of(self.connection) / 2
+                if self._driver and idle and not (self.depth or self._patient):
+                    # The server is about to end this session, or has.
+                    self._driver.close()
+                    self._driver = None
+                self._used_at = monotonic()
                 if self._driver is None:
                     if self.depth:
                         raise TransientError(
@@ -59,7 +67,7 @@ class MySQLStore(SqlStore):
             raise
 
     def _connect(self) -> Driver:
-        self._folder = self._folder or TemporaryDirectory(prefix="haulage-")
+        self._folder = self._folder or ScratchFolder()
         try:
             driver = session.connect(self.connection, self._folder.name, self._patient)
         except MySQLdb.NotSupportedError:
@@ -150,13 +158,14 @@ class MySQLStore(SqlStore):
         chunks, size, complete = [pa.array([], row_type)], 0, True
         with self._open() as driver:
             driver.query(f"SELECT {', '.join(map(values.selected, columns, names))} {rest}".encode())
-            whole = limit is not None and limit * largest <= _BUFFER_BYTES
+            whole = limit is not None and largest < values.ANY_SIZE and limit * largest <= _BUFFER_BYTES
             result = driver.store_result() if whole else driver.use_result()
             for rows in row_groups(result.fetch_row, step):
                 # The rest of a result must be read, even if it is not wanted.
                 if complete := max_bytes is None or size <= max_bytes:
                     chunks.append(pa.array(rows, row_type))
                     size += chunks[-1].nbytes
+                rows.clear()
         return Fetched.of(columns, values.parse(chunks, columns), complete)
 
     def source(self, spec: SourceSpec) -> SqlTable:
@@ -236,7 +245,8 @@ class MySQLStore(SqlStore):
                 raise
             return None
         finally:
-            self.query("SET sql_mode = @haulage_mode")
+            if self._driver:  # A lost session took the setting with it.
+                self.query("SET sql_mode = @haulage_mode")
 
     def describe_query(self, relation: str) -> Schema:
         with self._open() as driver:
@@ -290,10 +300,16 @@ class MySQLStore(SqlStore):
     def _sort_value(self, given: pl.Series, column: Column) -> str:
         """An ENUM or a SET sorts by number, but compares with text as text."""
         definition, value = values.definition_of(column), given.item()
+        chosen = value.split(",") if definition.base == "set" else [value]
+        if definition.base in ("enum", "set") and not set(chosen) <= {"", *definition.members}:
+            raise JobError(
+                f"MySQL does not show every member of `{column.name}`, as with an emoji, so it cannot be "
+                "paged by. Choose another key, or CAST it to CHAR in a `query`."
+            )
         if definition.base == "enum":
             return str(definition.members.index(value) + 1 if value in definition.members else 0)
         if definition.base == "set":
-            return str(sum(1 << definition.members.index(member) for member in value.split(",") if member))
+            return str(sum(1 << definition.members.index(member) for member in chosen if member))
         return str(self.literals(given, column).item())
 
     def odd_keys(self, column: Column, name: str, indexed: bool) -> dict[str, str]:

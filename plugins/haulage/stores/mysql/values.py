@@ -12,7 +12,7 @@ from haulage.data.schema import Column, Kind
 from haulage.stores.mysql.catalog import MySQLColumn
 from haulage.stores.mysql.json_numbers import at_risk, exact_numbers
 
-_ANY_SIZE = 4 << 20
+ANY_SIZE = 4 << 20
 """What to assume of a value that has no limit."""
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\0": "\\0"}
 _PLAIN = MySQLColumn("", "", "")
@@ -42,7 +42,7 @@ def largest_row(columns: Sequence[Column]) -> int:
         if definition_of(column).base in ("enum", "set"):
             return len(definition_of(column).type)
         if column.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON):
-            return min(_ANY_SIZE, column.max_bytes or 4 * (column.length or _ANY_SIZE)) + 16
+            return min(ANY_SIZE, column.max_bytes or 4 * (column.length or ANY_SIZE)) + 16
         return 40
 
     return sum(map(largest, columns))

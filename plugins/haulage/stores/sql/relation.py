@@ -151,7 +151,7 @@ class Relation:
                 raise TooLargeError(
                     f"has more than {(max_bytes or 0) >> 20} MB of rows in {self.schema.owner}"
                 )
-            frames.append(found.frame.with_columns(pl.col(ROW) + rows))
+            frames.append(found.frame.with_columns(pl.col(ROW) + rows) if rows else found.frame)
             rejects.append(found.rejects.with_columns(pl.col(ROW) + rows))
             rows, size = rows + found.frame.height, size + int(found.frame.estimated_size())
         frame = pl.concat(frames)
@@ -159,9 +159,7 @@ class Relation:
             frame = frame.join(
                 values.with_row_index(MATCH).cast({MATCH: pl.Int64}), values.columns, maintain_order="left"
             )
-        return Fetched(
-            frame.select(frame[name] for name in [ROW, *names, *[MATCH] * matched]), pl.concat(rejects)
-        )
+        return Fetched(frame[[ROW, *names, *[MATCH] * matched]], pl.concat(rejects))
 
     def _listed(self, column: Column, literals: pl.Series) -> "Relation":
         return self.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")

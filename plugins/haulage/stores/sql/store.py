@@ -37,7 +37,8 @@ class Fetched:
     @classmethod
     def of(cls, columns: Sequence[Column], values: Sequence[Checked], complete: bool) -> "Fetched":
         named = [(column.name, checked) for column, checked in zip(columns, values, strict=True)]
-        frame = pl.DataFrame([checked.values.alias(name) for name, checked in named]).with_row_index(ROW)
+        numbers = pl.Series(ROW, range(len(values[0].values)), pl.UInt32)
+        frame = pl.DataFrame([numbers, *(checked.values.alias(name) for name, checked in named)])
         rejects = (rejects_for(frame, name, c.reasons) for name, c in named if c.reasons is not None)
         return cls(frame, all_rejects(rejects), complete)
 

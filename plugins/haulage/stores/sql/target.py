@@ -193,9 +193,9 @@ class SqlTarget(Target):
             # The target's rows are far larger than ours.
             parts = [self.compare(part, None, lock) for part in rows.iter_slices(-(-rows.height // 4))]
             return Difference(pl.concat(p.missing for p in parts), pl.concat(p.changed for p in parts))
-        theirs = found.frame.with_columns(
-            pl.lit(None, self.schema[f.name].dtype).alias(f.name) for f in self._new_fields
-        )
+        theirs = found.frame
+        for field in self._new_fields:
+            theirs = theirs.with_columns(pl.lit(None, self.schema[field.name].dtype).alias(field.name))
         if found.rejects.is_empty():
             return compare_frames(rows, theirs, self.schema, self.shape)
         # A stored value that is not of its column's type differs from whatever we have.

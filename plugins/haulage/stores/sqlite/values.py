@@ -98,7 +98,9 @@ def typed(values: Sequence[Any], to: Column) -> Checked:
     done = Checked(text).unless(stored == "NotText", "is not UTF-8 text")
     done = done.unless(stored == "bytes", f"holds a blob in a column of type {to.kind}")
     if mixed:
-        numeric = pl.Series([type(value) is str and _unmixed(value) != value for value in values], dtype=bool)
+        numeric = pl.Series(
+            [type(value) is str and _unmixed(value) != value for value in values], dtype=pl.Boolean
+        )
         done = done.unless(numeric, "is text that reads as a number, in a column that holds numbers too")
     elif to.kind is Kind.TEXT:
         done = done.unless(stored.is_in(["int", "float"]), "holds a number in a column of type text")
