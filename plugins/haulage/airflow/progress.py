@@ -17,12 +17,12 @@ _EVERY_SECONDS = 3
 
 
 class Progress:
-    def __init__(self, store: "TaskStateStoreAccessor", task: Task) -> None:
-        self._store, self._task = store, task
+    def __init__(self, store: "TaskStateStoreAccessor", index: int, task: Task) -> None:
+        self._store, self._index, self._task = store, index, task
         self._started = self._told = time.monotonic()
         log.info("%s: starting on about %s", task.label, counted(task.rows, "row"))
         # The store outlives a try, and this one starts again.
-        store.set(PROGRESS, 0)
+        self._keep(0)
 
     def __call__(self, rows: int) -> None:
         now = time.monotonic()
@@ -36,7 +36,10 @@ class Progress:
             *map(number, (rows, self._task.rows)),
             pace,
         )
-        self._store.set(PROGRESS, rows)
+        self._keep(rows)
+
+    def _keep(self, rows: int) -> None:
+        self._store.set(PROGRESS, {"index": self._index, "rows": rows})
 
     def finish(self, receipt: Receipt) -> None:
         tallies = [tally for outcome in receipt.outcomes for tally in outcome.tallies]

@@ -50,19 +50,20 @@ class JobState:
 def job_states(session: Session, dag_id: str, run_id: str) -> list[JobState]:
     """Three queries, however many partitions there are."""
 
-    def rows(model: Any, *columns: Any, keys: tuple[str, ...] = ()) -> Any:
-        query = select(model.task_id, model.map_index, *columns)
+    def rows(model: Any, *columns: str, keys: tuple[str, ...] = ()) -> Any:
+        query = select(*(getattr(model, name).label(name) for name in ("task_id", *columns)))
         query = query.where(model.dag_id == dag_id, model.run_id == run_id)
         return session.execute(query.where(model.key.in_(keys), model.task_id.in_(ours)) if keys else query)
 
-    times = (TaskInstance.start_date, TaskInstance.end_date)
-    instances = rows(TaskInstance, TaskInstance.operator, TaskInstance.state, *times).all()
+    instances = rows(TaskInstance, "map_index", "operator", "state", "start_date", "end_date").all()
     ours = {row.task_id: row.operator for row in instances if (row.operator or "").startswith("Haulage")}
     tasks: dict[tuple[str, int], TaskState] = defaultdict(TaskState)
     for row in instances:
         tasks[row.task_id, row.map_index] = TaskState(row.state, row.start_date, row.end_date)
-    for row in rows(XComModel, XComModel.key, XComModel.value, keys=(PLAN, RECEIPT, FAILURE, REPORT)):
+    for row in rows(XComModel, "map_index", "key", "value", keys=(PLAN, RECEIPT, FAILURE, REPORT)):
         tasks[row.task_id, row.map_index].values[row.key] = XCom.deserialize_value(row)
-    for row in rows(Stored, Stored.key, Stored.value, keys=(PROGRESS,)):
-        tasks[row.task_id, row.map_index].values[row.key] = json.loads(row.value)
+    # The value holds the index, since Airflow's versions differ in that column's name.
+    for row in rows(Stored, "value", keys=(PROGRESS,)):
+        progress = json.loads(row.value)
+        tasks[row.task_id, progress.get("index")].values[PROGRESS] = progress.get("rows")
     return [JobState(task_id, tasks) for task_id in sorted(ours) if ours[task_id] == "HaulagePlan"]

@@ -102,7 +102,7 @@ def refuse_private_work_folder(job: Job, executor: str | None) -> None:
 
 def _work(context: Context, run: Run, step: Callable[..., Receipt], planned: Sequence[Task]) -> None:
     index = context["ti"].map_index or 0
-    progress = Progress(context["task_state_store"], planned[index])
+    progress = Progress(context["task_state_store"], index, planned[index])
     receipt = step(run, index, progress)
     context["ti"].xcom_push(RECEIPT, receipt.model_dump(mode="json"))
     progress.finish(receipt)
