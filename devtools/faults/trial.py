@@ -1,6 +1,6 @@
 """One job in its own folder and databases, and what must hold after each run of it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,10 +68,10 @@ class Trial(ExitStack):
             return Merged(source, target, self.rng)
         return Copy(source, target, self.rng, setting.work)
 
-    def gate(self, phases: Collection[Phase] = ("work",), side: Side | None = None) -> Gate:
+    def gate(self, phases: Sequence[Phase] = ("work",), side: Side | None = None) -> Gate:
         """A random point. A staged job is in `stage` at its source, and in `partition` at its target."""
         sides = [side for side, place in self.places.items() if "port" in place.settings]
-        phase = self.rng.choice(list(phases))
+        phase = self.rng.choice(phases)
         after = self.rng.randint(1, _MESSAGES.get(phase, ROWS * ROW_BYTES))
         return Gate(side or self.rng.choice(sides), phase, after)
 
