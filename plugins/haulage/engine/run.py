@@ -101,6 +101,8 @@ class Run:
     def require_latest(self, committed: bool = False) -> None:
         """Staged rows grow old while they wait, and must not overwrite what a later run has written."""
         if self.writes and work.note(self.job_folder / LATEST_RUN) > self.plan.id:
+            # The later run removed what it found, but ours may have been still staging.
+            work.remove(self.staged_folder)
             advice = "Its last batch may have overwritten newer rows: run the job again."
             raise JobError(
                 f"A later run of `{self.job.name}` has started, so this run's staged rows are out of date. "
