@@ -42,7 +42,7 @@ def _retried(work: Callable[[], T], stop: tenacity.stop.stop_base) -> T:
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
-        wait=tenacity.wait_exponential_jitter(initial=0.05, max=10, jitter=0.1),
+        wait=tenacity.wait_exponential(0.05, max=10) + tenacity.wait_random(0, 0.1),
         stop=stop,
         before_sleep=announce,
         reraise=True,

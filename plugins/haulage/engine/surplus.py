@@ -40,7 +40,9 @@ class Surplus:
 
     def __post_init__(self) -> None:
         self.leg = self.move.legs[self.position]
-        self._staged = Staged(self.run, self.table, self.position, self.leg) if self.move.job.staged else None
+        self._staged = (
+            Staged(self.run, self.table, self.position, self.leg).loaded() if self.move.job.staged else None
+        )
         self._spool = TemporaryFile()  # noqa: SIM115 - closed by `close`
         self._sizes: list[int] = []
 

@@ -1,9 +1,9 @@
 """Sorted Parquet files, and reading many of them as one sorted stream in bounded memory."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
 
 import polars as pl
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
+from haulage.data.keys import matching
 from haulage.engine import work
 from haulage.errors import JobError
 
@@ -20,9 +21,10 @@ FILE, GROUP, ROWS, LAST = "__haulage_file", "__haulage_group", "__haulage_group_
 FILE_BYTES = 32 << 20
 """How much is sorted in memory."""
 FAN_IN = 128
-"""The most files that are merged at once. Each holds one row group in memory."""
+"""The most files that are merged at once. Each holds its footer and one row group in memory."""
+_OPEN_BYTES = 100 << 20
+_FOOTER_BYTES_A_CHUNK = 800
 _GROUP_BYTES = 384 << 10
-_LEAST_GROUPS = 32
 _MERGE_BYTES = 12 << 20
 _ROW_BYTES = 160
 """The least that a row costs to sort and look up, even if only its key is read."""
@@ -34,6 +36,7 @@ _PARQUET = {
     "write_page_checksum": True,
 }
 
+Bound = Sequence[object] | None
 Merge = Callable[[pl.DataFrame], pl.DataFrame]
 """Sorts rows by key, and merges those that share one."""
 
@@ -79,11 +82,13 @@ def damage_named(path: UPath) -> Iterator[None]:
             ) from None
 
 
-def write_sorted(rows: pl.DataFrame, key: Sequence[str], folder: UPath) -> pl.DataFrame:
+def write_sorted(
+    rows: pl.DataFrame, key: Sequence[str], folder: UPath, least_groups: int = 32
+) -> pl.DataFrame:
     """Writes rows that are in key order. Returns the file's index: each row group's first and last key."""
     name = f"{secrets.token_hex(8)}.parquet"
     size = max(
-        1, min(rows.height // _LEAST_GROUPS, int(rows.height * _GROUP_BYTES / max(1, rows.estimated_size())))
+        1, min(rows.height // least_groups, int(rows.height * _GROUP_BYTES / max(1, rows.estimated_size())))
     )
     write_parquet(rows, folder / name, size)
     starts = pl.int_range(0, rows.height, size, eager=True)
@@ -91,13 +96,35 @@ def write_sorted(rows: pl.DataFrame, key: Sequence[str], folder: UPath) -> pl.Da
     keys = rows[list(key)]
     index = keys[starts].hstack(keys[ends - 1].rename(lambda column: LAST + column))
     index = index.with_row_index(GROUP).with_columns(pl.lit(name).alias(FILE), (ends - starts).alias(ROWS))
-    # A gathered text still holds on to the buffer of the whole batch.
-    return pl.DataFrame(index.to_arrow())
+    return _compact(index)
 
 
-def before(rows: pl.DataFrame, key: Sequence[str], bound: Sequence[object]) -> pl.Series:
+def write_index(files: Sequence[pl.DataFrame], path: UPath, attempt: str = "") -> None:
+    write_parquet(
+        pl.concat(files) if files else pl.DataFrame(schema={FILE: pl.String}), path, attempt=attempt
+    )
+
+
+def read_indexes(paths: Iterable[UPath]) -> tuple[pl.DataFrame, list[str]]:
+    """Several indexes as one, and the attempt that wrote each."""
+    indexes, attempts = [], []
+    for path in paths:
+        with opened(path) as file, damage_named(path):
+            indexes.append(pl.DataFrame(file.read()))
+            attempts.append(file.schema_arrow.metadata[b"attempt"].decode())
+    return pl.concat([index for index in indexes if index.height] or indexes), attempts
+
+
+def _compact(rows: pl.DataFrame) -> pl.DataFrame:
+    """A few texts taken from a frame would keep all of its memory."""
+    return pl.DataFrame(rows.to_arrow())
+
+
+def before(
+    rows: pl.DataFrame, key: Sequence[str], bound: Sequence[object], inclusive: bool = False
+) -> pl.Series:
     """Which rows sort before the bound."""
-    earlier = pl.lit(False)
+    earlier = pl.lit(inclusive)
     for name, value in reversed(list(zip(key, bound, strict=True))):
         limit = pl.lit(value, rows[name].dtype)
         earlier = (pl.lit(rows[name]) < limit) | ((pl.lit(rows[name]) == limit) & earlier)
@@ -110,67 +137,74 @@ class SortedFiles:
     index: pl.DataFrame
     key: Sequence[str]
 
-    def merged(
-        self,
-        merge: Merge,
-        low: Sequence[object] | None,
-        high: Sequence[object] | None,
-        columns: Sequence[str] | None = None,
-    ) -> Iterator[pl.DataFrame]:
-        """The keys in [low, high), in order. All rows of one key are in the same frame."""
+    def overlapping(self, low: Bound, high: Bound, inclusive: bool = False) -> "SortedFiles":
+        """Only the row groups that may hold a key from `low` up to `high`."""
         index = self.index
         if low is not None:
             index = index.filter(~before(index, [LAST + name for name in self.key], low))
         if high is not None:
-            index = index.filter(before(index, self.key, high))
-        files = index[FILE].unique(maintain_order=True)
-        if len(files) <= FAN_IN:
-            yield from SortedFiles(self.folder, index.sort(self.key), self.key)._stream(
-                merge, low, high, columns
-            )
-            return
-        with TemporaryDirectory(prefix="haulage-") as scratch:
-            passes = []
-            for start in range(0, len(files), FAN_IN):
-                some = index.filter(index[FILE].is_in(files[start : start + FAN_IN].implode()))
-                frames = SortedFiles(self.folder, some, self.key).merged(merge, low, high, columns)
-                # Files written one after the other never overlap, so they count as one.
-                passes.append([write_sorted(frame, self.key, UPath(scratch)) for frame in frames])
-            if parts := [part for written in passes for part in written]:
-                yield from SortedFiles(UPath(scratch), pl.concat(parts).sort(self.key), self.key)._stream(
-                    merge, None, None
+            index = index.filter(before(index, self.key, high, inclusive))
+        return replace(self, index=index)
+
+    def keys(self) -> Iterator[pl.DataFrame]:
+        """File by file, so in order only within each."""
+        for index in self.index.partition_by(FILE):
+            yield from (rows for rows, _ in replace(self, index=index)._chunks(self.key))
+
+    def holding(self, keys: pl.DataFrame) -> pl.DataFrame:
+        """Those of `keys` that are in the files."""
+        if keys.is_empty() or self.index.is_empty():
+            return keys.clear()
+        ordered = keys[list(self.key)].sort(self.key)
+        held = self.overlapping(ordered.row(0), ordered.row(-1), inclusive=True).keys()
+        return pl.concat([keys.clear(), *(matching(keys, some) for some in held)])
+
+    def merged(self, merge: Merge, low: Bound, high: Bound) -> Iterator[pl.DataFrame]:
+        """The keys in [low, high), in order. All rows of one key are in the same frame."""
+        index = self.overlapping(low, high).index
+        sources, runs = self, index.partition_by(FILE)
+        with ExitStack() as stack:
+            while len(runs) > (fan_in := sources._fan_in(runs)):
+                scratch = UPath(stack.enter_context(TemporaryDirectory(prefix="haulage-")))
+                passes = (
+                    sources._stream(runs[at : at + fan_in], merge, low, high)
+                    for at in range(0, len(runs), fan_in)
                 )
+                # Files written one after the other never overlap, so together they are one run.
+                written = [[write_sorted(rows, self.key, scratch) for rows in frames] for frames in passes]
+                sources, runs = (
+                    replace(self, folder=scratch),
+                    [pl.concat(files) for files in written if files],
+                )
+            yield from sources._stream(runs, merge, low, high)
+
+    def _fan_in(self, runs: Sequence[pl.DataFrame]) -> int:
+        """How many runs can be open at once. A file's footer grows with its columns."""
+        if len(runs) <= 2:
+            return 2
+        with opened(self.folder / runs[0][0, FILE]) as file:
+            footer = file.metadata.num_columns * (FILE_BYTES // _GROUP_BYTES) * _FOOTER_BYTES_A_CHUNK
+        return max(2, min(FAN_IN, _OPEN_BYTES // (footer + _GROUP_BYTES)))
 
     def _stream(
-        self,
-        merge: Merge,
-        low: Sequence[object] | None,
-        high: Sequence[object] | None,
-        columns: Sequence[str] | None = None,
+        self, runs: Sequence[pl.DataFrame], merge: Merge, low: Bound, high: Bound
     ) -> Iterator[pl.DataFrame]:
-        """Row groups are taken by first key.
-
-        What sorts before the next group's first key is then complete.
-        """
+        """Takes row groups by first key. What sorts before the next group's first key is then complete."""
         waiting: list[pl.DataFrame] = []
-        for rows, following in self._chunks(columns):
+        for rows, following in replace(self, index=pl.concat(runs).sort(self.key))._chunks() if runs else ():
             rows = rows if low is None else rows.filter(~before(rows, self.key, low))
             rows = rows if high is None else rows.filter(before(rows, self.key, high))
             rows = pl.concat([*waiting, rows])
             complete = (
-                pl.repeat(True, rows.height, eager=True)
-                if following is None
-                else before(rows, self.key, following)
+                before(rows, self.key, following) if following else pl.repeat(True, len(rows), eager=True)
             )
-            waiting = [pl.DataFrame(rows.filter(~complete).to_arrow())]
+            waiting = [_compact(rows.filter(~complete))]
             if complete.any():
                 yield merge(rows.filter(complete))
             else:
                 waiting = [merge(waiting[0])]
 
-    def _chunks(
-        self, columns: Sequence[str] | None
-    ) -> Iterator[tuple[pl.DataFrame, Sequence[object] | None]]:
+    def _chunks(self, columns: Sequence[str] | None = None) -> Iterator[tuple[pl.DataFrame, Bound]]:
         """Row groups, a few megabytes at a time, each time with the first key of the next one."""
         first_keys = [*self.index[list(self.key)].rows(), None]
         left = dict(self.index[FILE].value_counts().iter_rows())

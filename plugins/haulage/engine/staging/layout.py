@@ -7,11 +7,10 @@ from functools import cached_property
 import polars as pl
 from upath import UPath
 
-from haulage.data.keys import matching
 from haulage.engine.leg import Leg
 from haulage.engine.merge import merge
 from haulage.engine.run import Run
-from haulage.engine.staging.files import ROWS, SortedFiles, before, damage_named, opened
+from haulage.engine.staging.files import ROWS, Bound, SortedFiles, read_indexes, write_index, write_sorted
 
 ORIGIN = "__haulage_source_"
 """Before the name of each column that says where a row came from."""
@@ -41,19 +40,15 @@ class Staged:
 
     @cached_property
     def _indexes(self) -> tuple[pl.DataFrame, str]:
-        indexes, attempts = [], []
-        for piece in range(len(self._table.spans)):
-            with opened(self.index_path(piece)) as file, damage_named(self.index_path(piece)):
-                indexes.append(pl.DataFrame(file.read()))
-                attempts.append(file.schema_arrow.metadata[b"attempt"].decode())
-        return pl.concat([index for index in indexes if index.height] or indexes), digest(attempts)
+        index, attempts = read_indexes(map(self.index_path, range(len(self._table.spans))))
+        return index, digest(attempts)
 
     @property
     def digest(self) -> str:
         """Changes when any `stage` task has run again."""
         return self._indexes[1]
 
-    def _bound(self, at: int) -> tuple[object, ...] | None:
+    def _bound(self, at: int) -> Bound:
         """The key at which range `at` starts.
 
         Quantiles of real keys spread evenly, whatever the keys look like.
@@ -66,33 +61,26 @@ class Staged:
         return index[self.leg.key].row(group)
 
     def rows(self, key_range: int) -> Iterator[pl.DataFrame]:
-        """Merged, in key order."""
-        return self._read(key_range, keys_only=False)
+        """Merged, in key order.
 
-    def keys(self, key_range: int | None) -> Iterator[pl.DataFrame]:
-        return self._read(key_range, keys_only=True)
+        Once all are taken, their keys are kept, which spares `validate` the merge.
+        """
+        index, key, kept = self._indexes[0], self.leg.key, []
+        if index.height:
+            bounds = self._bound(key_range), self._bound(key_range + 1)
+            for rows in SortedFiles(self.folder, index, key).merged(self.merge, *bounds):
+                kept.append(write_sorted(rows[key], key, self.folder, least_groups=1))
+                yield rows
+        write_index(kept, self._keys_path(key_range))
 
-    def _read(self, key_range: int | None, keys_only: bool) -> Iterator[pl.DataFrame]:
-        if self._indexes[0].is_empty():
-            return iter(())
-        bounds = (None, None) if key_range is None else (self._bound(key_range), self._bound(key_range + 1))
-        return self._between(*bounds, keys_only)
+    def _keys_path(self, key_range: int) -> UPath:
+        return self.folder / f"keys-{key_range}.parquet"
 
-    def _between(
-        self, low: Sequence[object] | None, high: Sequence[object] | None, keys_only: bool
-    ) -> Iterator[pl.DataFrame]:
-        files, key = SortedFiles(self.folder, self._indexes[0], self.leg.key), self.leg.key
-        if keys_only:
-            return files.merged(lambda rows: rows.unique().sort(key), low, high, key)
-        return files.merged(self.merge, low, high)
+    def loaded(self, *key_ranges: int) -> SortedFiles:
+        """The keys of ranges that have been loaded; by default, of all."""
+        paths = map(self._keys_path, key_ranges or range(self._table.key_ranges))
+        return SortedFiles(self.folder, read_indexes(paths)[0], self.leg.key)
 
-    def holding(self, keys: pl.DataFrame) -> pl.DataFrame:
-        """Those of `keys` that were staged."""
-        found = [keys.clear()]
-        if keys.height and self._indexes[0].height:
-            ordered = keys[self.leg.key].sort(self.leg.key)
-            for staged in self._between(ordered.row(0), None, keys_only=True):
-                found.append(matching(keys, staged))
-                if not before(staged.tail(1), self.leg.key, ordered.row(-1)).item():
-                    break
-        return pl.concat(found)
+    @property
+    def unmerged(self) -> SortedFiles:
+        return SortedFiles(self.folder, self._indexes[0], self.leg.key)

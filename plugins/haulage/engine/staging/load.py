@@ -42,7 +42,8 @@ class StagedSync:
             leg = staged.leg
             own = [key[1:] for key in rejected if key[0] == str(position)]
             again = key_frame(own, leg.merged_schema.key_columns)
-            if not own and not any(self._absent(leg, keys).height for keys in staged.keys(self._piece.index)):
+            loaded = staged.loaded(self._piece.index).keys()
+            if not own and not any(self._absent(leg, keys).height for keys in loaded):
                 continue
             for rows in staged.rows(self._piece.index):
                 absent = not_matching(self._absent(leg, rows[leg.key]), again)
@@ -98,5 +99,5 @@ class StagedSync:
         return (
             keys
             if self._move.plan.since or self._run.options.partial
-            else self._staged[position].holding(keys)
+            else self._staged[position].unmerged.holding(keys)
         )

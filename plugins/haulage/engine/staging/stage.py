@@ -128,6 +128,5 @@ class _Stager:
         outcome = self._ledger.close(replacing=True)
         outcome.staging = secrets.token_hex(8)
         for staged, indexes in zip(self._staged, self._indexes, strict=True):
-            index = pl.concat(indexes) if indexes else pl.DataFrame(schema={files.ROWS: pl.Int64})
-            files.write_parquet(index, staged.index_path(self._piece.index), attempt=outcome.staging)
+            files.write_index(indexes, staged.index_path(self._piece.index), outcome.staging)
         return outcome
