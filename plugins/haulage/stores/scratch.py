@@ -24,6 +24,12 @@ class ScratchFolder:
         self.name = str(draft.rename(draft.with_name(_PREFIX + draft.name)))
         self.cleanup = weakref.finalize(self, _remove, self.name, lock)
 
+    def __enter__(self) -> str:
+        return self.name
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup()
+
 
 def remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from tempfile import TemporaryDirectory
 
 import polars as pl
 import pyarrow as pa
@@ -14,6 +13,7 @@ from upath import UPath
 from haulage.data.keys import matching
 from haulage.engine import work
 from haulage.errors import JobError
+from haulage.stores.scratch import ScratchFolder
 
 VERSION = "1"
 FILE, GROUP, ROWS, LAST = "__haulage_file", "__haulage_group", "__haulage_group_rows", "__haulage_last_"
@@ -165,7 +165,7 @@ class SortedFiles:
         sources, runs = self, index.partition_by(FILE)
         with ExitStack() as stack:
             while len(runs) > (fan_in := sources._fan_in(runs)):
-                scratch = UPath(stack.enter_context(TemporaryDirectory(prefix="haulage-")))
+                scratch = UPath(stack.enter_context(ScratchFolder()))
                 passes = (
                     sources._stream(runs[at : at + fan_in], merge, low, high)
                     for at in range(0, len(runs), fan_in)
