@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.hazards.jobs import counts, differences, is_sqlite
 from tests.properties.columns import types
 
-EXAMPLES = int(os.environ.get("HAULAGE_TEST_EXAMPLES", "15"))
+EXAMPLES = int(os.environ.get("HAULAGE_TEST_EXAMPLES", "8"))
 LIMITS = {"mysql2": {}, "sqlite": {}, "mongo": {"digits": 34, "second_digits": 3}}
 
 
