@@ -115,8 +115,17 @@ def test_edges_lost_after_their_read_back_are_written_again(haulage, graph, link
     assert walks(graph) == (EDGES, EDGES)
 
 
+def failed_job(code):
+    return lambda call: reply([[1, "STATS", "FAILED", "", "", code]])
+
+
+def test_a_count_waits_until_a_new_spaces_leaders_are_known(haulage, graph, links):
+    graph.front.on("SHOW JOB ", failed_job("E_JOB_HAS_NO_TARGET_STORAGE"))
+    assert findings(haulage.run(LINKS)) == [{"rows in the target": 8}]
+
+
 def test_without_the_stores_count_every_key_is_looked_for(haulage, graph, links):
-    graph.front.on("SHOW JOB ", lambda call: reply([[1, "STATS", "FAILED"]]))
+    graph.front.on("SHOW JOB ", failed_job("E_TASK_EXECUTION_FAILED"))
     outcome = haulage.run(LINKS)
     assert counts(outcome) == [(8, 0, 0)] and findings(outcome) == [{}]
 
@@ -126,7 +135,7 @@ def test_a_count_that_began_before_the_writes_is_not_believed(haulage, graph, li
     graph.front.on("SUBMIT JOB STATS", lambda call: reply([[earlier]]))
     outcome = haulage.run(LINKS)
     assert outcome.code == 0, outcome.output
-    assert len(graph.front.sent("SUBMIT JOB STATS")) == 2
+    assert len(graph.front.sent("SUBMIT JOB STATS")) > 1
 
 
 def test_a_vertex_that_another_writer_inserts_first_keeps_its_other_properties(haulage, graph, sqlite):

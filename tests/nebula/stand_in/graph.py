@@ -289,4 +289,4 @@ class Request(RowStatements):
 
     def _show_job(self):
         job = self.tokens.integer()
-        return lambda: [[job, "STATS", "FINISHED"]]
+        return lambda: [[job, "STATS", "FINISHED", EMPTY, EMPTY, "SUCCEEDED"]]

@@ -104,19 +104,26 @@ class Space:
 
     def _count_afresh(self) -> bool:
         earlier = {row[0] for row in self.run("SHOW JOBS")}
-        # While a count is running the server hands out its id, and that count may predate our writes.
-        while (job := self.run("SUBMIT JOB STATS")[0][0]) in earlier:
-            self._outcome(job)
-        if (outcome := self._outcome(job)) != "FINISHED":
-            log.warning("NebulaGraph's count of `%s` ended as %s: see SHOW JOB %s.", self.name, outcome, job)
-        return outcome == "FINISHED"
 
-    def _outcome(self, job: int) -> str:
-        def ended() -> str | None:
-            status: str = self.run(f"SHOW JOB {job}")[0][2]
-            return None if status in ("QUEUE", "RUNNING") else status
+        def counted() -> bool | None:
+            job = self.run("SUBMIT JOB STATS")[0][0]
+            status, code = wait_for(lambda: self._ending(job), f"count `{self.name}`", _STATS_PATIENCE)
+            if job in earlier:
+                # While a count is running the server hands out its id, and that count may predate our writes.
+                return counted()
+            if code == "E_JOB_HAS_NO_TARGET_STORAGE":
+                # The meta service hears of a new space's leaders a heartbeat late. It lists every try.
+                time.sleep(1)
+                return None
+            if status != "FINISHED":
+                log.warning("NebulaGraph's count of `%s` ended as %s: see SHOW JOB %s.", self.name, code, job)
+            return status == "FINISHED"
 
-        return wait_for(ended, f"count the rows of `{self.name}`", _STATS_PATIENCE)
+        return wait_for(counted, f"find the storage hosts of `{self.name}`")
+
+    def _ending(self, job: int) -> tuple[str, str] | None:
+        _, _, status, _, _, code = self.run(f"SHOW JOB {job}")[0]
+        return None if status in ("QUEUE", "RUNNING") else (status, code)
 
     def once_usable(self, statement: str) -> Rows:
         return wait_for(lambda: self.run(statement), f"make `{self.name}` and its schema usable")
