@@ -110,7 +110,8 @@ def test_a_large_new_batch_is_not_read_first_and_a_known_one_is_counted_exactly(
     table(sqlite, "id INTEGER, friend INTEGER, since INTEGER", [(n, n + 1, n) for n in range(3000)])
     assert counts(haulage.run(job(KNOWS))) == [(3000, 0, 0)]
     before_the_write = graph.front.requests[: graph.front.requests.index(graph.front.sent("INSERT")[0])]
-    assert sum(request.count(b"->") for request in before_the_write) < 1100
+    reads = [request for request in before_the_write if b" 0->1," in request]
+    assert [request.count(b"->") for request in reads] == [1000]
 
     graph.run("DELETE EDGE knows 1->2")
     assert counts(haulage.run(job(KNOWS))) == [(1, 0, 2999)]

@@ -13,6 +13,8 @@ from haulage.stores.nebula.ngql import Parts, concatenated, escaped, listed, quo
 from haulage.stores.nebula.space import Space, Word
 
 KEY_PAGE_ROWS = 250_000
+_PROBE_IDS = 500
+"""Enough to reach all of a hundred partitions, or nearly."""
 _KEY_FUNCTIONS = {VID: "id(vertex)", SRC: "src(edge)", DST: "dst(edge)", RANK: "rank(edge)"}
 
 
@@ -71,10 +73,15 @@ class Elements(ABC):
         return f"LOOKUP ON {self._label}{self._yielding(())}"
 
     def probe(self, properties: Sequence[Field]) -> str:
-        """A read that needs the graph and storage services to know these properties."""
-        anyone = ['""' if field.max_bytes else "0" for field in self.key]
-        identity = concatenated(self._identity([[literal] for literal in anyone])).item()
-        return f"FETCH PROP ON {self._label} {identity}{self._yielding(properties)}"
+        """A read that needs every service to know these properties, and leaders for its ids."""
+        numbers = pl.int_range(_PROBE_IDS, eager=True)
+        keys = pl.DataFrame(
+            {
+                f.name: numbers.cast(pl.String).str.tail(f.max_bytes) if f.max_bytes else numbers
+                for f in self.key
+            }
+        )
+        return f"FETCH PROP ON {self._label} {','.join(self._identities(keys))}{self._yielding(properties)}"
 
     def _named(self, rows: pl.DataFrame) -> Parts:
         def literal(field: Field) -> Parts:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from haulage.errors import JobError, TransientError
+from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.stores.nebula.client import Client, Rows
 from haulage.stores.nebula.fields import Field
 from haulage.stores.nebula.ngql import quoted_name
@@ -83,7 +83,7 @@ class Space:
                 self.run(probe)
             except UnknownNameError as error:
                 return error.uncached or None
-            except JobError:
+            except (JobError, BadRowsError):
                 pass  # The old space had another type of ids.
             return None
 
