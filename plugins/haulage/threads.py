@@ -1,6 +1,9 @@
-"""How many threads the numeric libraries take. They read it once, when they are imported."""
+"""The threads and the memory that the numeric libraries take. They read these once, when imported."""
 
+import ctypes
 import os
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def one_thread_each() -> None:
@@ -11,3 +14,7 @@ def one_thread_each() -> None:
     # Without its thread, Polars' allocator frees large blocks at once, such as the copies of a 30 MB value.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:false")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default glibc returns each batch's buffers to the kernel, and the next batch faults them in again.
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_MMAP_THRESHOLD, 20 << 20)
+        tune(_TRIM_THRESHOLD, 64 << 20)

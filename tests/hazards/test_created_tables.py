@@ -85,16 +85,17 @@ def test_a_partitioned_source_is_copied_whole(haulage, mysql, mysql2):
     assert rows(mysql2) == given
 
 
-def test_the_next_run_builds_the_indexes_that_a_killed_one_left_out(haulage, mysql, mysql2):
+def test_the_next_run_builds_the_indexes_that_a_killed_one_left_out(haulage, mysql, mysql2, monkeypatch):
+    monkeypatch.setattr("haulage.stores.mysql.target._BUFFER_SHARE", 10_000)
     fill(mysql, "id INT AUTO_INCREMENT PRIMARY KEY, v INT, KEY by_v (v)", [(1, 1)], "COMMENT='mine'")
-    for _ in range(17):
+    for _ in range(12):
         mysql.run("INSERT INTO t (v) SELECT id FROM t")
     mysql.run("ALTER TABLE t AUTO_INCREMENT = 9000000")
     run = planned(haulage, job(mysql, mysql2))
     work(run)
     assert definition(mysql2) != definition(mysql)
 
-    assert counts(haulage.run(job(mysql, mysql2))) == {"unchanged": 2**17}
+    assert counts(haulage.run(job(mysql, mysql2))) == {"unchanged": 2**12}
     assert definition(mysql2) == definition(mysql)
     mysql2.run("INSERT INTO t (v) VALUES (0)")
     assert mysql2.rows("SELECT MAX(id) FROM t")[0][0] >= 9_000_000

@@ -106,7 +106,8 @@ class MySQLStore(SqlStore):
     @cached_property
     def variables(self) -> dict[str, str]:
         names = "'local_infile', 'max_allowed_packet', 'server_uuid', 'hostname', 'datadir', 'port'"
-        return dict(self.query(f"SHOW VARIABLES WHERE variable_name IN ({names}, 'lower_case_table_names')"))
+        names += ", 'lower_case_table_names', 'innodb_buffer_pool_size'"
+        return dict(self.query(f"SHOW VARIABLES WHERE variable_name IN ({names})"))
 
     @property
     def packet_bytes(self) -> int:

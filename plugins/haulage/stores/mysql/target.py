@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Warnings = list[tuple[int, str]]
 
-_DEFER_INDEXES_FROM = 100_000
+_INDEX_BYTES_A_ROW, _BUFFER_SHARE = 50, 4
 _LOAD_DATA_FROM = 50
 _DUPLICATE, _NO_PARTITION = 1062, 1526
 _SKIPPED = {_DUPLICATE, _NO_PARTITION, 1451, 1452, 3819, 4025}
@@ -51,7 +51,14 @@ class MySQLTarget(SqlTarget):
             (self.store.quote(key.name) if key.name else "", key) for key in self.shape.fields.foreign_keys
         ]
         keys = [f"CONSTRAINT {name} {self.foreign_key_sql(key)}" for name, key in named]
-        return [self._new.create_sql(self.table, keys, self.expected_rows >= _DEFER_INDEXES_FROM)]
+        return [self._new.create_sql(self.table, keys, self._indexes_outgrow_memory)]
+
+    @property
+    def _indexes_outgrow_memory(self) -> bool:
+        """Until they do, keeping them up row by row is quicker than building them at the end."""
+        others = sum(not index.unique for index in self.shape.fields.indexes)
+        room = int(self.store.variables["innodb_buffer_pool_size"]) // _BUFFER_SHARE
+        return self.expected_rows * others * _INDEX_BYTES_A_ROW > room
 
     def add_column_sql(self, field: Column) -> str:
         return f"ALTER TABLE {self.table} ADD COLUMN {self._new.column_sql(field)}"
