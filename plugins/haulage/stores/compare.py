@@ -26,17 +26,18 @@ def compare_frames(ours: pl.DataFrame, theirs: pl.DataFrame, schema: Schema, sha
         both, missing = ours.filter(positions.is_not_null()), ours.filter(positions.is_null())
         theirs = theirs[positions.drop_nulls()]
 
-    differing = []
+    differing = {}
     for column in fields:
         rule, old = shape.rule(column.name), theirs[column.name]
         if rule not in ("replace", "touch"):
             both = both.with_columns(_merged(both[column.name], old, column, rule).alias(column.name))
         if rule not in ("keep", "touch") and (differs := _differs(both[column.name], old, column)).any():
-            differing.append(pl.when(differs).then(pl.lit(column.name)))
+            differing[column.name] = pl.when(differs).then(pl.lit(column.name))
     if not differing:
         return Difference(missing, nothing)
-    field = pl.select(pl.coalesce(differing).alias(Difference.FIELD)).to_series()
-    return Difference(missing, both.hstack([field]).filter(field.is_not_null()))
+    field = pl.select(pl.coalesce(differing.values()).alias(Difference.FIELD)).to_series()
+    equal = frozenset(column.name for column in fields if shape.rule(column.name) != "touch") - set(differing)
+    return Difference(missing, both.hstack([field]).filter(field.is_not_null()), equal)
 
 
 def _differs(new: pl.Series, old: pl.Series, column: Column) -> pl.Series:

@@ -155,6 +155,8 @@ class Difference:
     missing: pl.DataFrame
     changed: pl.DataFrame
     """With FIELD, the name of a field that differs. A store may add what its `write` needs."""
+    equal: frozenset[str] = frozenset()
+    """Fields that are known to differ in none of the changed rows."""
 
     FIELD: ClassVar[str] = "__haulage_field"
 

@@ -59,12 +59,19 @@ class Updates:
             return None
         for name in (name for name, rule in self.rules.items() if rule == "touch"):
             operators["$set"][name] = ours[name]
-        query = {path: {"$eq": _at(held, path)} for path in self.address} | guards
+        query = {path: _equal_to(_at(held, path)) for path in self.address} | guards
         return Update(differing[0], bson.encode({"q": query, "u": operators, **self.options}))
 
 
+def _equal_to(value: Any) -> Any:
+    """The server has a quicker way for a bare value, but only a plain one can be no operator or pattern."""
+    return value if type(value) in (str, int, bson.Int64) else {"$eq": value}
+
+
 def _same(new: Any, old: Any) -> bool:
-    if type(new) is type(old) and type(new) in _PLAIN:
+    if old is _ABSENT:
+        return False
+    if type(new) is type(old) and (type(new) in _PLAIN or (type(new) is float and new and new == old)):
         return bool(new == old)
     return (type(new) is bson.Decimal128 and new == old) or meaning(new) == meaning(old)
 

@@ -221,6 +221,8 @@ class SqlTarget(Target):
     def write(self, difference: Difference) -> pl.DataFrame:
         inserted = [column for column in self.schema if not column.generated]
         updated = [c for c in inserted if c.name not in self.key and self.shape.rule(c.name) != "keep"]
+        # A timestamp that an UPDATE leaves out may set itself.
+        updated = [c for c in updated if c.name not in difference.equal or c.kind is Kind.DATETIME]
         refused = []
         # Updates first: one may give up a unique value that a new row takes.
         if difference.changed.height and updated:
