@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 from MySQLdb.cursors import SSCursor
 
@@ -49,6 +50,17 @@ def export_csv(lab: Lab) -> None:
         csv.writer(file).writerows(cursor)
 
 
+def export_tsv(lab: Lab) -> None:
+    """A file for each worker. No value of this workload holds a tab, a newline or a backslash."""
+    lab.sql("CREATE TABLE target.orders LIKE orders")
+    with closing(lab.mysql.connect("source")) as source, source.cursor(SSCursor) as cursor:
+        cursor.execute("SELECT * FROM orders ORDER BY id")
+        for worker in range(WORKERS):
+            with (lab.folder / f"orders-{worker}.tsv").open("w") as file:
+                for row in islice(cursor, -(-lab.rows // WORKERS)):
+                    print(*("\\N" if value is None else value for value in row), sep="\t", file=file)
+
+
 def mongoimport(lab: Lab) -> Command:
     return [
         *(BIN / "mongoimport", f"--host={lab.mongo.address}", "--db=target", "--collection=orders"),
@@ -58,6 +70,12 @@ def mongoimport(lab: Lab) -> Command:
 
 
 CASES = [
+    replace(
+        J1,
+        name="j1-bare-load",
+        phases=[FIRST_LOAD],
+        rivals=[Rival("LOAD DATA alone, from ready files", script("load_data"), export_tsv)],
+    ),
     replace(
         J1,
         name="tools-mysql",

@@ -19,7 +19,7 @@ from haulage.engine.records import Receipt
 from haulage.engine.run import Run
 from haulage.engine.validation import validate
 from haulage.engine.verdict import Report
-from haulage.errors import HaulageError
+from haulage.errors import HaulageError, TransientError
 from haulage.stores.scratch import remove_abandoned
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,12 @@ Result = Receipt | str
 
 _LIVES = 2
 """A task that is killed twice is probably itself the cause."""
+_OUTAGES = 3
+"""After this many tasks in a row have waited in vain for a server, the others are not started."""
+
+
+class Outage(str):
+    """The failure of a task that used up its retries."""
 
 
 class Worker:
@@ -101,7 +107,7 @@ def _task(run: Run, step: Step, index: int, progress: Callable[[int], None]) -> 
     try:
         return (steps.stage if step == "stage" else steps.partition)(run, index, progress)
     except HaulageError as error:
-        return str(error)
+        return Outage(error) if isinstance(error, TransientError) else str(error)
 
 
 def execute(run: Run, pool: list[Worker], show: Show) -> Report:
@@ -109,11 +115,14 @@ def execute(run: Run, pool: list[Worker], show: Show) -> Report:
     failures: dict[tuple[str, int], str] = {}
     step: Step
     for step in ("stage", "partition"):
+        outages = 0
         for index, result in _results(run, step, pool, show):
             if isinstance(result, str):
                 failures[step, index] = result
             else:
                 receipts.append(result)
+            if (outages := outages + 1 if isinstance(result, Outage) else 0) == _OUTAGES:
+                break
         if failures and len(run.plan.tables) == 1:
             break
     show("validate", 0, 0)

@@ -75,6 +75,11 @@ JOBS = {
         "source": {"conn": "live", "table": "events", "changed_at": "changed"},
         "target": {"conn": "live", "table": "events_copy"},
     },
+    "database": {
+        "source": {"conn": "shop", "tables": ["orders", "messy", "later"]},
+        "target": {"conn": "warehouse"},
+        "overrides": {"messy": {"target": {"select": "note", "key": "note", "duplicates": "first"}}},
+    },
     "uploads": {
         "source": {"file": "uploads/first.csv"},
         "target": {"conn": "warehouse", "table": "uploads", "key": "id"},

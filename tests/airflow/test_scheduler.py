@@ -183,6 +183,19 @@ def test_the_form_or_an_event_names_the_file_of_a_staged_job(project):
     assert project.warehouse.rows("SELECT name FROM uploads ORDER BY id") == [("{{ typed }}",), ("uploaded",)]
 
 
+def test_a_whole_database_is_reported_by_table_and_takes_up_a_new_one(project):
+    run = project.run("database", "failed")
+    assert {table["name"]: table["source_rows"] for table in report_of(run)["tables"]} == {
+        "messy": ROWS,
+        "orders": ROWS,
+        "later": 0,
+    }
+    assert "has no table `later`" in project.page(run).text
+    assert project.warehouse.rows("SELECT count(*) FROM messy") == [(2,)]
+    project.shop.run("CREATE TABLE later AS SELECT 1 AS n")
+    assert report_of(project.run("database"))["inserted"] == 1
+
+
 def test_a_job_runs_as_a_group_in_someone_s_own_dag(project):
     run = project.run("own", last="25")
     assert run.xcom("after") == 25

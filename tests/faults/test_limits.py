@@ -44,3 +44,17 @@ def test_only_the_scratch_folder_of_a_dead_process_is_removed(tmp_path, monkeypa
 
     new = ScratchFolder()
     assert set(tmp_path.iterdir()) == {Path(in_use.name), Path(new.name)}
+
+
+def test_the_command_starts_no_more_partitions_while_the_target_stays_locked(
+    haulage, sqlite, sqlite2, monkeypatch
+):
+    sqlite.run("CREATE TABLE t (id INTEGER PRIMARY KEY)")
+    sqlite.many("INSERT INTO t VALUES (?)", [(n,) for n in range(8)])
+    sqlite2.run("CREATE TABLE t (id INTEGER PRIMARY KEY)")
+    sqlite2.run("BEGIN IMMEDIATE")
+    monkeypatch.setattr(retrying, "TRIES", 1)
+    monkeypatch.setattr("haulage.stores.sqlite.store._LOCK_SECONDS", 0)
+    job = {"source": {"conn": "sqlite", "table": "t"}, "target": {"conn": "sqlite2", "table": "t"}}
+    tried, others = haulage.run(job | {"partitions": 8}).report["problems"]
+    assert (tried.count("partition"), "locked" in tried, others.count("partition")) == (3, True, 5)

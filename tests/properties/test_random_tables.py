@@ -133,7 +133,7 @@ def test_a_random_table_arrives_equal_and_any_change_is_found(
     haulage, mysql, request, monkeypatch, into, data
 ):
     database = request.getfixturevalue(into)
-    table = data.draw(tables(LIMITS[into]), "table")
+    table = data.draw(tables(LIMITS[into]), label="table")
     source, copy = SqlCopy(mysql, table), (MongoCopy if into == "mongo" else SqlCopy)(database, table)
     # Small batches take both ways into MySQL.
     monkeypatch.setattr("haulage.stores.mysql.target._LOAD_DATA_FROM", 2)
@@ -144,11 +144,11 @@ def test_a_random_table_arrives_equal_and_any_change_is_found(
         return {
             "source": {"conn": mysql.conn, "table": "t"},
             "target": {"conn": database.conn, copy.place: "t"},
-            "partitions": data.draw(st.integers(1, 4), "partitions"),
-            "batch_rows": data.draw(st.integers(1, 12), "batch_rows"),
+            "partitions": data.draw(st.integers(1, 4), label="partitions"),
+            "batch_rows": data.draw(st.integers(1, 12), label="batch_rows"),
         }
 
-    for row in data.draw(st.lists(table.values(table.columns), min_size=3, max_size=16), "rows"):
+    for row in data.draw(st.lists(table.values(table.columns), min_size=3, max_size=16), label="rows"):
         mysql.run(f"INSERT INTO t VALUES ({', '.join(row)}) ON DUPLICATE KEY UPDATE k0 = k0")
     expected = source.read()
     assert counts(haulage.run(job())) == {"inserted": len(expected)}
@@ -156,12 +156,12 @@ def test_a_random_table_arrives_equal_and_any_change_is_found(
     assert counts(haulage.run(job())) == {"unchanged": len(expected)}
 
     position, donor = data.draw(st.tuples(st.integers(0, len(expected) - 1), st.integers(0, len(expected))))
-    copy.change(position, data.draw(st.sampled_from([*table.fields, None]), "changed field"), donor)
+    copy.change(position, data.draw(st.sampled_from([*table.fields, None]), label="changed field"), donor)
     changed = copy.read() != expected
     verified = haulage.verify(job())
     assert (verified.code, len(differences(verified))) == (changed, changed)
 
-    assigned = zip(table.fields, data.draw(table.values(table.fields), "new values"), strict=True)
+    assigned = zip(table.fields, data.draw(table.values(table.fields), label="new values"), strict=True)
     mysql.run(f"UPDATE t SET {', '.join(map(' = '.join, assigned))} LIMIT {1 + donor}")
     assert "rejected" not in counts(haulage.run(job()))
     assert copy.read() == source.read()

@@ -59,9 +59,10 @@ class Projection:
         except JobError as error:
             cause = error.__context__
             if isinstance(cause, BadRowsError):
-                raise JobError(
-                    f"`{cause.field}` of {self.spec.label} cannot be computed: {cause.detail}"
-                ) from None
+                has_cells = any(column.loose and column.kind is Kind.TEXT for column in self.given)
+                hint = " A cell is text unless the source's `types` says otherwise." * has_cells
+                problem = f"`{cause.field}` of {self.spec.label} cannot be computed: {cause.detail}"
+                raise JobError(f"{problem.rstrip('.')}.{hint}") from None
             raise
 
     def apply(self, batch: Batch, fields: Collection[str] | None = None, filtered: bool = True) -> Batch:

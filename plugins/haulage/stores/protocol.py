@@ -29,9 +29,8 @@ FETCH_BYTES = 4 * BATCH_BYTES
 
 MATCH = "__haulage_match"
 
-ORPHANS = "rows whose foreign key has no parent"
 STORE_TOTAL = "rows in the target"
-"""Names of findings that the engine acts on."""
+"""The finding in which a store gives its own total."""
 
 PartsFor = Callable[[int], int]
 """How many ranges the engine wants for about this many rows."""

@@ -29,6 +29,7 @@ _ADVICE = {
     1054: "Check the names in `where` and `query`.",
     1064: "Check the SQL in `where` and `query`.",
     1142: "Grant the account what it lacks.",
+    1143: "Grant the account what it lacks, or list only the `columns` that it may read.",
     1290: "Point the connection at a server that takes writes.",
     2002: "Check the connection's host and port, and that the server is up.",
     2003: "Check the connection's host and port, and that the server is up.",

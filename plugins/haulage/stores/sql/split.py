@@ -111,7 +111,8 @@ def _spans(rows: Relation, within: Span, cuts: dict[Key, int], total: int) -> li
             return "no rows"
         if numbers:
             return f"ids {int(after[0]) + 1 if after else int(first[0]):,}–{int((upto or last)[0]):,}"
-        return f"keys {'after ' * bool(after)}{shown(after or first)[:40]} to {shown(upto or last)[:40]}"
+        ends = f"{shown(after or first)[:40]} to {shown(upto or last)[:40]}"
+        return f"keys {'after ' * bool(after)}{' '.join(ends.split())}"
 
     sizes = [*cuts.values(), max(0, total - sum(cuts.values()))]
     return [

@@ -14,11 +14,12 @@ from haulage.data.schema import Column, ForeignKey, Kind, Schema
 from haulage.errors import JobError
 from haulage.job.loader import suggestion
 from haulage.stores.compare import compare_frames
-from haulage.stores.protocol import FETCH_BYTES, MATCH, ORPHANS, Difference, Shape, Target, TooLargeError
+from haulage.stores.protocol import FETCH_BYTES, MATCH, Difference, Shape, Target, TooLargeError
 from haulage.stores.sql.relation import Relation
 from haulage.stores.sql.store import Fetched, SqlStore, stored_columns
 
 _KEYS_A_PAGE = 100_000
+_ORPHANS = "rows whose foreign key has no parent"
 
 
 class SqlTarget(Target):
@@ -287,7 +288,7 @@ class SqlTarget(Target):
             with self.store.patient() as store:
                 orphans = Relation(store, f"{self.table} AS child", self.schema, tuple(tests)).count()
             if orphans:
-                found[f"{ORPHANS}: {shown(key.columns)} in {key.parent}"] = orphans
+                found[f"{_ORPHANS}: {shown(key.columns)} in {key.parent}"] = orphans
         return found
 
 
