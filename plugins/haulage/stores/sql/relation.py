@@ -142,7 +142,7 @@ class Relation:
         for chunk in chunks(
             tuples if len(tuples) else pl.Series([",".join(["NULL"] * (len(by) + joined))]), STATEMENT_BYTES
         ):
-            narrowed = self._joined(by, chunk) if joined else self._listed(by[0], chunk)
+            narrowed = self._joined(by, chunk) if joined else self.listed(by[0], chunk)
             room = None if max_bytes is None else max_bytes - size
             found = self.store.select(
                 columns, sql_names, narrowed.rest + tail, len(chunk) if unique else None, room
@@ -161,7 +161,7 @@ class Relation:
             )
         return Fetched(frame[[ROW, *names, *[MATCH] * matched]], pl.concat(rejects))
 
-    def _listed(self, column: Column, literals: pl.Series) -> "Relation":
+    def listed(self, column: Column, literals: pl.Series) -> "Relation":
         return self.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")
 
     def _joined(self, by: Sequence[Column], tuples: pl.Series) -> "Relation":

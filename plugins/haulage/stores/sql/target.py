@@ -210,14 +210,23 @@ class SqlTarget(Target):
     def _held(
         self, rows: pl.DataFrame, names: Sequence[str], span: Span | None, lock: bool = False
     ) -> Fetched:
-        if span and self._mostly_ours and not lock:
+        if self._mostly_ours and not lock and (around := self._around(rows, span)):
             limit = 3 * rows.height + 100
-            found = self.rows.within(span).first(names, limit, FETCH_BYTES)
+            found = around.first(names, limit, FETCH_BYTES)
             if found.complete and found.frame.height < limit:
                 return found
             self._mostly_ours = False
         room = FETCH_BYTES + 2 * int(rows.estimated_size()) if rows.height > 1 else None
         return self.rows.fetch(rows[self.key], names, lock=lock, max_bytes=room)
+
+    def _around(self, rows: pl.DataFrame, span: Span | None) -> Relation | None:
+        """These rows and maybe others, where the server finds those for less than the exact keys."""
+        if span:
+            return self.rows.within(span)
+        first = self.schema.key_columns[0]
+        if len(self.key) > 1 and first.ordering == "number" and rows.height:
+            return self.rows.listed(first, self.store.literals(rows[first.name].unique().sort(), first))
+        return None
 
     def write(self, difference: Difference) -> pl.DataFrame:
         inserted = [column for column in self.schema if not column.generated]
