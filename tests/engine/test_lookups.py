@@ -6,7 +6,7 @@ import pytest
 from bson import Decimal128
 
 from haulage.stores.sql import source
-from tests.engine.conftest import counts, refused, selects
+from tests.engine.conftest import counts, refused, rows_read, selects
 
 LOOKUPS = {
     "buyer": {"table": "customers", "match": {"customer": "code"}, "columns": ["name", "tags"]},
@@ -144,3 +144,15 @@ def test_a_sqlite_query_as_the_source(haulage, sqlite, mongo):
     grouped = {"conn": "sqlite", "query": "SELECT k, sum(n) AS total FROM t GROUP BY k", "key": "k"}
     assert haulage.run({"source": grouped, "target": JOB["target"]}).code == 0
     assert list(mongo.db.orders.find()) == [{"_id": "a", "total": 3}, {"_id": "b", "total": 5}]
+
+
+def test_stale_statistics_do_not_make_each_batch_scan_the_looked_up_table(haulage, shop, mysql, mongo):
+    mysql.run(
+        "CREATE TABLE notes (id INT PRIMARY KEY, about INT, text TEXT, KEY (about)) STATS_AUTO_RECALC=0"
+    )
+    mysql.many("INSERT INTO notes VALUES (%s, %s, 'x')", [(n, n // 2) for n in range(20_000)])
+    mysql.many("INSERT INTO orders VALUES (%s, NULL)", [(n,) for n in range(5, 3000)])
+    lookups = {"notes": {"table": "notes", "match": {"id": "about"}, "many": True}}
+    before = rows_read(mysql)
+    assert haulage.run(JOB | {"lookups": lookups, "batch_rows": 300}).code == 0
+    assert rows_read(mysql) - before < 50_000

@@ -1,5 +1,6 @@
 """MySQL's dialect, on one connection."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ import pyarrow as pa
 from MySQLdb.connections import Connection as Driver
 from MySQLdb.constants import FLAG
 
-from haulage.data.schema import Column, Kind, Schema, TableDefinition
+from haulage.data.schema import Column, Index, Kind, Schema, TableDefinition
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
@@ -276,6 +277,12 @@ class MySQLStore(SqlStore):
             return literals
         before, after = self.comparable("\0", column).split("\0")
         return before + literals + after
+
+    def through(self, table: str, indexes: Sequence[Index]) -> str:
+        # For a long list MySQL goes by statistics, and stale ones make it scan the table for every batch.
+        lines = ((index.name, index.definition.text) for index in indexes if index.definition)
+        usable = [name for name, line in lines if not re.search("^FULLTEXT|^SPATIAL|INVISIBLE|IGNORED", line)]
+        return f"{table} FORCE INDEX ({self.quoted(usable)})" if usable else table
 
     def comparable(self, sql: str, column: Column) -> str:
         definition = values.definition_of(column)

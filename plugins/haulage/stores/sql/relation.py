@@ -162,7 +162,9 @@ class Relation:
         return Fetched(frame[[ROW, *names, *[MATCH] * matched]], pl.concat(rejects))
 
     def listed(self, column: Column, literals: pl.Series) -> "Relation":
-        return self.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")
+        indexes = [index for index in self.schema.indexes if index.columns[0] == column.name]
+        seeking = replace(self, source=self.store.through(self.source, indexes))
+        return seeking.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")
 
     def _joined(self, by: Sequence[Column], tuples: pl.Series) -> "Relation":
         table = self.store.values_table(tuples, len(by) + 1)

@@ -13,7 +13,7 @@ import polars as pl
 
 from haulage.data.batch import ROW, all_rejects, rejects_for
 from haulage.data.checked import Checked
-from haulage.data.schema import Column, Kind, Schema
+from haulage.data.schema import Column, Index, Kind, Schema
 from haulage.errors import HaulageError
 from haulage.job import SourceSpec, TargetSpec
 from haulage.stores.connection import Connection
@@ -90,6 +90,10 @@ class SqlStore(Store):
     @abstractmethod
     def literals(self, values: pl.Series, column: Column) -> pl.Series:
         """Each value as SQL that cannot be read as anything else."""
+
+    def through(self, table: str, indexes: Sequence[Index]) -> str:
+        """The table, spelt so that a list of values is looked up in one of these indexes."""
+        return table
 
     def comparable(self, sql: str, column: Column) -> str:
         """A value from a table of values, made fit to look up in an index of `column`."""
