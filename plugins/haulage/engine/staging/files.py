@@ -26,8 +26,8 @@ _OPEN_BYTES = 100 << 20
 _FOOTER_BYTES_A_CHUNK = 800
 _GROUP_BYTES = 384 << 10
 _MERGE_BYTES = 12 << 20
-_ROW_BYTES = 160
-"""The least that a row costs to sort and look up, even if only its key is read."""
+_ROW_BYTES = 200
+"""The least that a row costs to hold, sort and look up, however short it is."""
 _READ_BYTES = 512 << 10
 _PARQUET = {
     "compression": "lz4",
@@ -87,9 +87,8 @@ def write_sorted(
 ) -> pl.DataFrame:
     """Writes rows that are in key order. Returns the file's index: each row group's first and last key."""
     name = f"{secrets.token_hex(8)}.parquet"
-    size = max(
-        1, min(rows.height // least_groups, int(rows.height * _GROUP_BYTES / max(1, rows.estimated_size())))
-    )
+    row_bytes = max(_ROW_BYTES, rows.estimated_size() / rows.height)
+    size = max(1, min(rows.height // least_groups, int(_GROUP_BYTES / row_bytes)))
     write_parquet(rows, folder / name, size)
     starts = pl.int_range(0, rows.height, size, eager=True)
     ends = (starts + size).clip(upper_bound=rows.height)
