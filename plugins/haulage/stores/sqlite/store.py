@@ -54,6 +54,7 @@ class SQLiteStore(SqlStore):
                     isolation_level=None,
                     check_same_thread=False,
                     uri=True,
+                    cached_statements=0,  # One that lists a batch's keys takes megabytes, and never recurs.
                 )
                 self._driver.execute("PRAGMA cache_size = -16384")
             yield self._driver
