@@ -221,7 +221,7 @@ def stall(trial: Trial) -> bool:
         assert gate.held
         gate.held.suspend()
         gate.opened.set()
-        within(0.1, lambda: False)
+        time.sleep(0.1)
         with suppress(MySQLdb.OperationalError):
             trial.shape.change(1, ROWS)
         later = trial.start()

@@ -55,13 +55,3 @@ class S3(Server):
     def settings(self) -> Settings:
         extra = {"endpoint_url": self.endpoint, "region_name": REGION}
         return {"conn_type": "aws", "login": self.key, "password": self.secret, "extra": extra}
-
-    def client_environment(self) -> dict[str, str]:
-        """The variables that point the AWS libraries at this server."""
-        return {
-            "AWS_ENDPOINT_URL": self.endpoint,
-            "AWS_ACCESS_KEY_ID": self.key,
-            "AWS_SECRET_ACCESS_KEY": self.secret,
-            "AWS_DEFAULT_REGION": REGION,
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }

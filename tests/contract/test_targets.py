@@ -6,8 +6,9 @@ import pytest
 from haulage.data.keys import Span
 from haulage.engine.validation import validate
 from haulage.stores.protocol import Difference
-from tests.hazards.jobs import counts, differences, fill, rejects
-from tests.hazards.steps import planned, work
+from tests.support.outcomes import counts, differences, rejects
+from tests.support.steps import planned, work
+from tests.support.tables import fill
 
 NAMES = ["Ann", "", "NULL", None, 'it\'s "so" \\N\t\r\n', "😀 名", " padded ", "$set"]
 PEOPLE = {n: (NAMES[n % len(NAMES)], [None, -(2**63), 2**63 - 1, n][n % 4]) for n in range(1, 61)}

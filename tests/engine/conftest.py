@@ -2,21 +2,15 @@
 
 import pytest
 
-from haulage.airflow.connections import resolve
 from haulage.engine import steps
-from haulage.engine.planning import make_plan
-from haulage.engine.records import Options
-from haulage.engine.run import Run
 from haulage.engine.validation import validate
-from haulage.job import load_job
+from tests.support.outcomes import refusal
+from tests.support.steps import planned
 
 
 class Stepped:
-    def __init__(self, path, **options):
-        job = load_job(path)
-        connections = resolve(job)
-        self.run = Run(job, connections, make_plan(job, connections, Options(**options)))
-        self.plan, self.receipts = self.run.plan, {}
+    def __init__(self, run):
+        self.run, self.plan, self.receipts = run, run.plan, {}
 
     def stage(self, *indexes):
         for index in indexes or range(len(self.plan.stages)):
@@ -32,9 +26,9 @@ class Stepped:
         return validate(self.run, list(self.receipts.values()))
 
 
-@pytest.fixture
-def planned(haulage):
-    return lambda job, **options: Stepped(haulage.job(job), **options)
+@pytest.fixture(name="planned")
+def stepped(haulage):
+    return lambda job, **options: Stepped(planned(haulage, job, **options))
 
 
 def counts(outcome, *names):
@@ -43,8 +37,7 @@ def counts(outcome, *names):
 
 
 def refused(outcome, *phrases):
-    assert outcome.code == 2, outcome.output
-    return all(phrase in outcome.output for phrase in phrases)
+    return all(phrase in refusal(outcome) for phrase in phrases)
 
 
 def selects(database):

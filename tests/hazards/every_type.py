@@ -1,6 +1,6 @@
 """Every MySQL type, with values at its limits as SQL."""
 
-from tests.hazards.jobs import fill
+from tests.support.tables import fill
 
 ALL_BYTES = f"x'{bytes(range(256)).hex()}'"
 AWKWARD = ["''", "'NULL'", r"'\\N'", r"'\\'", r"'a\tb\r\n\0''\"'", "'😀 '"]

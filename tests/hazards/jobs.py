@@ -1,7 +1,8 @@
-"""Jobs from one table `t` to another, what their reports say, and how the two tables compare."""
+"""Jobs from one table `t` to another, and how the two tables compare."""
 
 import re
 
+from tests.support.outcomes import counts
 from tests.support.servers import ON_MARIADB
 
 EXACT_COLLATION = "utf8mb4_nopad_bin" if ON_MARIADB else "utf8mb4_0900_bin"
@@ -14,48 +15,6 @@ def job(source, target, reading=None, writing=None, **settings):
         "target": {"conn": target.conn, "table": "t", **(writing or {})},
         **settings,
     }
-
-
-def is_sqlite(database):
-    return database.settings["conn_type"] == "sqlite"
-
-
-def fill(database, columns, rows=(), options=""):
-    if not is_sqlite(database):
-        database.run("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'")
-    database.run(f"CREATE TABLE t ({columns}) {options}")
-    add(database, rows)
-
-
-def add(database, rows):
-    if rows := list(rows):
-        marks = ", ".join(["?" if is_sqlite(database) else "%s"] * len(rows[0]))
-        database.many(f"INSERT INTO t VALUES ({marks})", rows)
-
-
-def counts(outcome, code=0):
-    """The counts that are not zero."""
-    assert outcome.code == code, outcome.output
-    names = ("inserted", "updated", "unchanged", "deleted", "rejected")
-    return {name: outcome.report[name] for name in names if outcome.report[name]}
-
-
-def rejects(outcome):
-    """{key: "field reason"}."""
-    assert outcome.code == 1, outcome.output
-    found = outcome.report["tables"][0]["rejects"]
-    return {key: f"{reject['field']} {reject['reason']}" for reject in found for key in reject["keys"]}
-
-
-def differences(outcome):
-    """{key: "field reason"}."""
-    found = outcome.report["tables"][0]["differences"]
-    return {key: f"{each['field']} {each['reason']}".strip() for each in found for key in each["keys"]}
-
-
-def refusal(outcome):
-    assert outcome.code == 2, outcome.output
-    return outcome.output
 
 
 def rows(database, columns="*"):

@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.hazards.jobs import bits, copied, counts, definition, fill, job, rows
-from tests.hazards.steps import planned, work
+from tests.hazards.jobs import bits, copied, definition, job, rows
+from tests.support.outcomes import counts
 from tests.support.servers import ON_MARIADB
+from tests.support.steps import planned, work
+from tests.support.tables import fill
 
 ONLY_IN_MYSQL = """,
     KEY by_formula ((a + 1)), KEY by_element ((CAST(j->'$.n' AS UNSIGNED ARRAY))), KEY unused (a) INVISIBLE"""

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.hazards.jobs import EXACT_COLLATION, bits, copied, counts, fill, job, refusal, rejects, rows
+from tests.hazards.jobs import EXACT_COLLATION, bits, copied, job, rows
+from tests.support.outcomes import counts, refusal, rejects
+from tests.support.tables import fill
 
 
 @pytest.fixture(params=["mysql", "sqlite"])

@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
-from tests.hazards.jobs import counts, fill, job, rejects, rows
+from tests.hazards.jobs import job, rows
+from tests.support.outcomes import counts, rejects
+from tests.support.tables import fill
 
 WORKER_BYTES = 500e6
 # Peak memory is inherited over a fork, so the command is started from a small process and not from pytest.

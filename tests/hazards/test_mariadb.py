@@ -5,7 +5,8 @@ import pytest
 from devtools.servers.mariadb import MariaDB
 from devtools.servers.mysql import MySQL
 from tests.hazards import every_type
-from tests.hazards.jobs import bits, copied, fill, rows
+from tests.hazards.jobs import bits, copied, rows
+from tests.support.tables import fill
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,10 @@ import pytest
 from devtools.servers.certificates import issue_certificates
 from tests.hazards import every_type
 from tests.hazards.dishonest_server import DishonestServer
-from tests.hazards.jobs import bits, copied, counts, definition, fill, job, refusal, rows
+from tests.hazards.jobs import bits, copied, definition, job, rows
+from tests.support.outcomes import counts, refusal
 from tests.support.servers import ChosenMySQL
+from tests.support.tables import fill
 
 PASSWORD = "p@ss/w#rd:%41 é"
 

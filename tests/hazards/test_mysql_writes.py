@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.hazards.jobs import bits, copied, fill, job, refusal, rejects, rows
+from tests.hazards.jobs import bits, copied, job, rows
+from tests.support.outcomes import refusal, rejects
+from tests.support.tables import fill
 
 BOTH_WAYS_IN = pytest.mark.parametrize("size", [20, 80], ids=["INSERT", "LOAD DATA"])
 

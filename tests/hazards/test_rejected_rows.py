@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.hazards.jobs import counts, fill, job, rows
+from tests.hazards.jobs import job, rows
+from tests.support.outcomes import counts
+from tests.support.tables import fill
 
 ROWS = 50_000
 BAD = (7, 20_000, 49_999)

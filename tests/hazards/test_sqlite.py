@@ -4,7 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from tests.hazards.jobs import add, copied, counts, differences, fill, job, refusal, rejects, rows
+from tests.hazards.jobs import copied, job, rows
+from tests.support.outcomes import counts, differences, refusal, rejects
+from tests.support.tables import add, fill
 
 
 @pytest.fixture(params=["mysql", "sqlite2"])

@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from haulage.engine.validation import validate
-from tests.hazards.jobs import add, copied, counts, differences, fill, job, rows
-from tests.hazards.steps import planned, work
+from tests.hazards.jobs import copied, job, rows
+from tests.support.outcomes import counts, differences
+from tests.support.steps import planned, work
+from tests.support.tables import add, fill
 
 
 @pytest.fixture(params=["mysql2", "sqlite"])

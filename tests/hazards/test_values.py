@@ -8,8 +8,10 @@ from decimal import Decimal
 import pytest
 
 from tests.hazards import every_type
-from tests.hazards.jobs import bits, copied, counts, definition, fill, job, refusal, rejects, rows
+from tests.hazards.jobs import bits, copied, definition, job, rows
+from tests.support.outcomes import counts, refusal, rejects
 from tests.support.servers import ChosenMySQL
+from tests.support.tables import fill
 
 
 @pytest.mark.parametrize("size", [every_type.DISTINCT_ROWS, 60], ids=["INSERT", "LOAD DATA"])

@@ -11,7 +11,9 @@ from devtools.servers.base import BIN
 from devtools.servers.mongo import MongoServer, ReplicaSet
 from haulage.errors import TransientError
 from haulage.stores.mongo import commands
-from tests.mongo.jobs import counts, documents, fill, job, refusal
+from tests.mongo.jobs import documents, job
+from tests.support.outcomes import counts, refusal
+from tests.support.tables import fill
 
 FILES = "hash TEXT PRIMARY KEY, region TEXT, size INTEGER"
 ROWS = sorted((hashlib.md5(bytes([n])).hexdigest(), "az"[n % 2], n) for n in range(200))

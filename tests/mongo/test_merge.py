@@ -3,7 +3,9 @@ from threading import Event
 
 from bson import Decimal128
 
-from tests.mongo.jobs import counts, documents, fill, job, refusal
+from tests.mongo.jobs import documents, job
+from tests.support.outcomes import counts, refusal
+from tests.support.tables import fill
 
 FILES = "id INTEGER PRIMARY KEY, hash TEXT, name TEXT"
 

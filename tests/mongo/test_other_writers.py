@@ -3,7 +3,9 @@
 import pytest
 
 from haulage.stores.mongo.target import MongoTarget
-from tests.mongo.jobs import counts, documents, fill, job
+from tests.mongo.jobs import documents, job
+from tests.support.outcomes import counts
+from tests.support.tables import fill
 
 MERGE = {"merge": {"names": "union", "low": "min", "high": "max", "first": "keep", "seen": "touch"}}
 ROW = {"id": 1, "names": ["a", "b"], "low": 5, "high": 5, "first": "ours", "seen": "ours"}

@@ -7,7 +7,9 @@ from decimal import Decimal
 import pytest
 from bson import Decimal128
 
-from tests.mongo.jobs import counts, documents, fill, job, refusal
+from tests.mongo.jobs import documents, job
+from tests.support.outcomes import counts, refusal
+from tests.support.tables import fill
 
 TEXTS = [None, "", "NULL", "\\N", "\\", "\t", "\r", "\n", "\0", "'\"", "😀", "$gt", "a ", "A"]
 ARRIVALS = {

@@ -5,7 +5,9 @@ import json
 import pytest
 from bson import Decimal128, Int64, ObjectId
 
-from tests.mongo.jobs import counts, documents, fill, job, refusal
+from tests.mongo.jobs import documents, job
+from tests.support.outcomes import counts, refusal
+from tests.support.tables import fill
 
 PEOPLE = "id INTEGER PRIMARY KEY, email TEXT, age INTEGER"
 

@@ -1,5 +1,7 @@
 """Small jobs from a table called `t`, and what their reports say."""
 
+from tests.support.tables import fill
+
 
 def job(*targets, source="sqlite", **settings):
     return {
@@ -11,9 +13,7 @@ def job(*targets, source="sqlite", **settings):
 
 def table(database, columns, rows):
     """The first column is the key."""
-    database.run(f"CREATE TABLE t ({columns}, PRIMARY KEY ({columns.split()[0]}))")
-    mark = "?" if database.settings["conn_type"] == "sqlite" else "%s"
-    database.many(f"INSERT INTO t VALUES ({', '.join([mark] * len(rows[0]))})", rows)
+    fill(database, f"{columns}, PRIMARY KEY ({columns.split()[0]})", rows)
 
 
 def counts(outcome, code=0):
@@ -31,8 +31,3 @@ def rejects(outcome):
     assert outcome.code == 1, outcome.output
     found = outcome.report["tables"][0]["rejects"]
     return {key: (reject["field"], reject["reason"]) for reject in found for key in reject["keys"]}
-
-
-def refusal(outcome):
-    assert outcome.code == 2, outcome.output
-    return outcome.output

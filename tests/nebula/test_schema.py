@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.nebula.jobs import counts, findings, job, refusal, table
+from tests.nebula.jobs import counts, findings, job, table
+from tests.support.outcomes import refusal
 
 ITEM = {"tag": "item", "select": ["id AS _vid", "name"]}
 

@@ -3,7 +3,8 @@
 import pytest
 
 from haulage.stores.nebula import elements
-from tests.nebula.jobs import counts, findings, job, refusal, table
+from tests.nebula.jobs import counts, findings, job, table
+from tests.support.outcomes import refusal
 
 PERSON = {"tag": "person", "select": ["id AS _vid", "name"]}
 KNOWS = {"edge": "knows", "select": ["id AS _src", "friend AS _dst", "since"]}

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.hazards.jobs import counts, differences, is_sqlite
 from tests.properties.columns import types
+from tests.support.outcomes import counts, differences
+from tests.support.tables import is_sqlite
 
 EXAMPLES = int(os.environ.get("HAULAGE_TEST_EXAMPLES", "8"))
 LIMITS = {"mysql2": {}, "sqlite": {}, "mongo": {"digits": 34, "second_digits": 3}}

@@ -26,7 +26,7 @@ class SqlDatabase:
     def rows(self, sql, params=None):
         with closing(self.connection.cursor()) as cursor:
             cursor.execute(sql) if params is None else cursor.execute(sql, params)
-            return list(cursor.fetchall())
+            return list(cursor.fetchall()) if cursor.description else []
 
     def many(self, sql, rows):
         self.run("BEGIN")
@@ -35,11 +35,6 @@ class SqlDatabase:
                 cursor.executemany(sql, list(rows))
         finally:
             self.connection.commit()
-
-    def reconnect(self):
-        """For after the server was restarted."""
-        self.connection.close()
-        self.connection = self.connect()
 
 
 class SqliteDatabase(SqlDatabase):

@@ -8,10 +8,10 @@ from haulage.engine.run import Run
 from haulage.job.loader import load_job
 
 
-def planned(haulage, settings):
+def planned(haulage, settings, **options):
     job = load_job(haulage.job(settings))
     connections = resolve(job)
-    return Run(job, connections, make_plan(job, connections, Options()))
+    return Run(job, connections, make_plan(job, connections, Options(**options)))
 
 
 def work(run, progress=None):
