@@ -2,28 +2,8 @@
 
 import pytest
 
-from haulage.engine import steps
-from haulage.engine.validation import validate
 from tests.support.outcomes import refusal
-from tests.support.steps import planned
-
-
-class Stepped:
-    def __init__(self, run):
-        self.run, self.plan, self.receipts = run, run.plan, {}
-
-    def stage(self, *indexes):
-        for index in indexes or range(len(self.plan.stages)):
-            self.receipts["stage", index] = steps.stage(self.run, index)
-        return self
-
-    def partition(self, *indexes):
-        for index in indexes or range(len(self.plan.partitions)):
-            self.receipts["partition", index] = steps.partition(self.run, index)
-        return self
-
-    def validate(self):
-        return validate(self.run, list(self.receipts.values()))
+from tests.support.steps import Stepped, planned
 
 
 @pytest.fixture(name="planned")

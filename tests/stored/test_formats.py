@@ -8,7 +8,7 @@ import pytest
 
 from haulage.engine.records import Plan, Receipt, Watermark
 from haulage.engine.verdict import Report
-from tests.engine.conftest import Stepped
+from tests.support.steps import Stepped, planned
 
 V1 = Path(__file__).parent / "v1"
 TARGET = {"conn": "sqlite2", "table": "codes", "select": "code, n", "key": "code", "duplicates": "last"}
@@ -40,7 +40,7 @@ def test_a_watermark_opens_with_its_rejected_keys():
 
 
 def test_staged_rows_load(haulage, job, sqlite2):
-    run = Stepped(haulage.job(job))
+    run = Stepped(planned(haulage, job))
     shutil.copytree(V1 / "staged", run.run.staged_folder / "0-0")
     assert run.partition().receipts["partition", 0].source_rows == 3
     assert sqlite2.rows("SELECT * FROM codes ORDER BY code") == [("a", 2), ("b", 3)]
