@@ -36,6 +36,7 @@ def as_airflow_reads(text):
         "sqlite:////tmp/Shop.db",
         "sqlite://%2Ftmp%2FShop.db",
         "aws://",
+        "postgresql://me@host/shop",
         "some-type://https://me:secret@host:8/path",
         '{"conn_type": "mysql", "host": "h", "port": "3306", "password": "p@ss/w#rd", "extra": {"a": 1}}',
         '{"conn_type": "kafka", "port": null, "extra": "{\\"bootstrap.servers\\": \\"h:9092\\"}"}',

@@ -35,9 +35,10 @@ def connection_of(conn_id: str, fields: dict[str, Any]) -> Connection:
     extra = fields.get("extra") or {}
     if not fields["conn_type"]:
         raise ValueError("a connection has a type")
+    kind = str(fields["conn_type"]).replace("-", "_")
     return Connection(
         conn_id,
-        str(fields["conn_type"]).replace("-", "_"),
+        "postgres" if kind == "postgresql" else kind,
         port=int(fields["port"]) if fields.get("port") else None,
         extra=dict(json.loads(extra) if isinstance(extra, str) else extra),
         **texts,
