@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from haulage.data.batch import ROW, Batch, rejects_for
-from haulage.data.checked import Checked
 from haulage.data.convert import convert
 from haulage.data.keys import Span
 from haulage.data.schema import Column, Kind, Schema
@@ -21,8 +20,9 @@ from haulage.stores.files.listing import Folder, reading
 from haulage.stores.files.numerals import Numerals
 from haulage.stores.files.parquet import ParquetReader
 from haulage.stores.files.reader import FAULT, FAULT_FIELD, FILE, LINE, SHEET, Heading, Reader, Rows, faulting
+from haulage.stores.files.spelling import Spelling
 from haulage.stores.files.workbook import WorkbookReader
-from haulage.stores.loose import blank_as_null, folded, loose_column
+from haulage.stores.loose import folded, loose_column
 from haulage.stores.protocol import Page, PartsFor, Source
 
 _READERS: dict[str, type[Reader]] = {
@@ -30,6 +30,7 @@ _READERS: dict[str, type[Reader]] = {
     **dict.fromkeys((".parquet", ".pq"), ParquetReader),
 }
 _PLACE = (Column(FILE, Kind.TEXT), Column(SHEET, Kind.TEXT), Column(LINE, Kind.INT))
+_PLACE_NAMES = frozenset(column.name for column in _PLACE)
 
 
 class FileSource(Source):
@@ -39,7 +40,7 @@ class FileSource(Source):
         self._spec, self._other_file = spec, other_file
         self._folder = Folder(spec.file or "", folder, connections)
         self._job_names: Collection[str] = ()
-        self._spelling: tuple[Numerals, Dates] | None = None
+        self._spelling: Spelling | None = None
         """Of the file that is being read."""
 
     def expect(self, names: Collection[str]) -> None:
@@ -48,11 +49,11 @@ class FileSource(Source):
     def pin(self, spans: Sequence[Span]) -> None:
         self._stamps = {span.part: span.stamp for span in spans}
         if spans[0].columns:
-            self._found = Heading([loose_column(name) for name, _ in spans[0].columns], spans[0].part)
+            self._heading = Heading([loose_column(name) for name, _ in spans[0].columns], spans[0].part)
 
     @cached_property
     def schema(self) -> Schema:
-        spec, found = self._spec, self._found
+        spec, found = self._spec, self._heading
         own = [*(spec.key or ()), *(spec.columns or ()), *(spec.types or ())]
         named = {folded(name): name for name in (*self._job_names, *own)}
         exact = {*self._job_names, *own}
@@ -61,9 +62,10 @@ class FileSource(Source):
             for column in found.columns
         ]
         whole = Schema(tuple(columns), owner=f"The header ({found.place})")
-        whole.only(name for name in own if name not in (FILE, SHEET, LINE))
+        # Raises for a name that the header lacks.
+        whole.only(name for name in own if name not in _PLACE_NAMES)
         chosen = whole.only(spec.columns or whole.names)
-        if taken := {FILE, SHEET, LINE} & set(chosen.names):
+        if taken := set(chosen.names) & _PLACE_NAMES:
             raise JobError(
                 f"{found.place} has a column `{taken.pop()}`, a name that Haulage gives to a row's place. "
                 "Rename it, or list the others under `columns`."
@@ -71,7 +73,7 @@ class FileSource(Source):
         typed = chosen.plus(*(loose_column(name, kind) for name, kind in (spec.types or {}).items()))
         has_sheets = any(_reader_class(name) is WorkbookReader for name in self._stamps)
         key = (FILE, SHEET, LINE) if has_sheets else (FILE, LINE)
-        return replace(typed.plus(*_PLACE), key=key, hidden=frozenset((FILE, SHEET, LINE)))
+        return replace(typed.plus(*_PLACE), key=key, hidden=_PLACE_NAMES)
 
     def notes(self) -> list[str]:
         with reading(self._first.name):
@@ -90,7 +92,7 @@ class FileSource(Source):
                 # A workbook shows its header only when it is parsed whole, which is left to its own task.
                 if not isinstance(reader, WorkbookReader):
                     self._matched(reader.heading())
-        names = tuple((column.name, "text") for column in self._found.columns if column.loose)
+        names = tuple((column.name, "text") for column in self._heading.columns if column.loose)
         return [spans[0].model_copy(update={"columns": names}), *spans[1:]]
 
     def read(self, span: Span, rows: int, columns: Sequence[str] | None = None) -> Iterator[Page]:
@@ -100,7 +102,7 @@ class FileSource(Source):
         try:
             with reading(span.part):
                 numerals = Numerals(span.part, self._spec.decimal, reader.decimal_marks)
-                self._spelling = numerals, Dates(span.part, self._spec.date_format)
+                self._spelling = Spelling(numerals, Dates(span.part, self._spec.date_format))
                 for found in reader.read(rows):
                     if found.frame.height:
                         yield self._page(found, span)
@@ -119,24 +121,7 @@ class FileSource(Source):
     def respelt(self, batch: Batch, wanted: Mapping[str, Column]) -> Batch:
         # A column with a type of its own was respelt as it was read.
         text = {name: to for name, to in wanted.items() if batch.schema[name].kind is Kind.TEXT}
-        return self._plain(batch, text)
-
-    def _plain(self, batch: Batch, wanted: Mapping[str, Column]) -> Batch:
-        frame = batch.frame
-        wanted = {name: to for name, to in wanted.items() if batch.schema[name].loose}
-        if not wanted or not self._spelling:
-            return batch
-        numerals, dates = self._spelling
-        cells = {name: blank_as_null(frame[name], to) for name, to in wanted.items()}
-        numeric = {name: to for name, to in wanted.items() if to.kind in (Kind.INT, Kind.FLOAT, Kind.DECIMAL)}
-        done = {name: Checked(values) for name, values in cells.items()}
-        done |= numerals.plain({name: cells[name] for name in numeric}, numeric)
-        done |= {
-            n: dates.plain(cells[n]) for n, to in wanted.items() if to.kind in (Kind.DATE, Kind.DATETIME)
-        }
-        plain = frame.with_columns(checked.values.alias(name) for name, checked in done.items())
-        rejects = (rejects_for(frame, name, c.reasons) for name, c in done.items() if c.reasons is not None)
-        return replace(batch, frame=plain).rejecting(*rejects)
+        return self._spelling.plain(batch, text) if self._spelling else batch
 
     def _page(self, found: Rows, span: Span) -> Page:
         frame, matched = found.frame, self._matched(found.heading)
@@ -151,11 +136,9 @@ class FileSource(Source):
         faulty = frame.drop_nulls(FAULT)
         rejects = rejects_for(faulty, faulty[FAULT_FIELD].fill_null(""), faulty[FAULT])
         frame = frame.drop(FAULT, FAULT_FIELD)
-        typed = {
-            column.name: column for column in self.schema if column.loose and column.kind is not Kind.TEXT
-        }
-        if typed:
-            good = self._plain(Batch(frame, self.schema).rejecting(rejects), typed)
+        typed = {c.name: c for c in self.schema if c.loose and c.kind is not Kind.TEXT}
+        if typed and self._spelling:
+            good = self._spelling.plain(Batch(frame, self.schema).rejecting(rejects), typed)
             frame, rejects = frame.update(good.frame, on=ROW, include_nulls=True), good.rejects
         return Page(frame, self.schema, span, rejects)
 
@@ -180,19 +163,19 @@ class FileSource(Source):
         return {name: self._folder.stamp(name) for name in names}
 
     @cached_property
-    def _found(self) -> Heading:
+    def _heading(self) -> Heading:
         with reading(self._first.name):
             return self._first.heading()
 
     @cached_property
     def _first(self) -> Reader:
         """Kept, because a workbook's header costs as much as its rows."""
-        name = next(iter(self._stamps))
-        return _reader_class(name)(self._folder.path / name, name, self._spec)
+        return self._new_reader(next(iter(self._stamps)))
 
     def _reader(self, name: str) -> Reader:
-        if name == self._first.name:
-            return self._first
+        return self._first if name == self._first.name else self._new_reader(name)
+
+    def _new_reader(self, name: str) -> Reader:
         return _reader_class(name)(self._folder.path / name, name, self._spec)
 
 
