@@ -37,12 +37,7 @@ def announce(context: Context, job: Job, report: "Report") -> None:
 
 def watermark_assets(dag_id: str, job: Job) -> list[Asset]:
     """One for an incremental job, else none. Airflow drops its state with it, which means a full run."""
-    return [Asset(f"{_owner(dag_id, job)}.watermark", group="haulage")] if is_incremental(job) else []
-
-
-def is_incremental(job: Job) -> bool:
-    overridden = any(override.source.get("changed_at") for override in job.overrides.values())
-    return overridden or bool(job.source.changed_at)
+    return [Asset(f"{_owner(dag_id, job)}.watermark", group="haulage")] if job.has_changed_at else []
 
 
 def stored_watermark(context: Context, job: Job) -> "Watermark | None":

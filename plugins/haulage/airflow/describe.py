@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from haulage.job import Job, SourceSpec, TargetSpec
+from haulage.job.model import TARGET_PLACES
 
 _DUPLICATES = {
     "last": "the last wins",
@@ -21,7 +22,7 @@ def summary(job: Job) -> str:
 
 def documentation(job: Job) -> str:
     paragraphs = [_escaped(text) for text in (job.description, summary(job)) if text]
-    facts = "\n".join(f"- {_escaped(fact)}" for fact in _facts(job))
+    facts = "\n".join(f"- {_escaped(fact)}" for fact in (*_reading(job), *_writing(job), *_pace(job)))
     after = (
         "Each run has a **Report** tab. If a run fails, fix the cause and press **Re-run failed partitions** "
         "there: finished partitions are not repeated. Running the job again is always safe."
@@ -46,7 +47,7 @@ def _source(source: SourceSpec) -> str:
 
 
 def _target(target: TargetSpec) -> str:
-    kinds = target.given("table", "collection", "tag", "edge")
+    kinds = target.given(*TARGET_PLACES)
     return f"the {kinds[0]} {target.name} of {target.conn}" if kinds else target.conn
 
 
@@ -54,7 +55,7 @@ def _period(length: timedelta) -> str:
     return str(length).removesuffix(", 0:00:00")
 
 
-def _facts(job: Job) -> Iterator[str]:
+def _reading(job: Job) -> Iterator[str]:
     source = job.source
     if source.is_queue:
         yield f"A run takes up to {source.max_messages:,} messages as the group {source.group}."
@@ -70,6 +71,9 @@ def _facts(job: Job) -> Iterator[str]:
         yield f"It adds {name} from the table {lookup.table}."
     if job.transform:
         yield f"Rows pass through the function {job.transform}."
+
+
+def _writing(job: Job) -> Iterator[str]:
     for target in job.all_targets:
         if target.where:
             yield f"{target.label} takes only rows where {target.where}."
@@ -84,11 +88,14 @@ def _facts(job: Job) -> Iterator[str]:
         yield f"It deletes target rows that the source no longer has, unless there are more than {limit}."
     elif not any(target.children_of for target in job.all_targets):
         yield "It never deletes a row."
-    if source.mark_done:
-        marks = ", ".join(f"{column} = {value}" for column, value in source.mark_done.items())
+    if job.source.mark_done:
+        marks = ", ".join(f"{column} = {value}" for column, value in job.source.mark_done.items())
         yield f"It sets {marks} on each source row that it has finished."
     allowed = "any row is" if job.max_rejected == "0" else f"more than {job.max_rejected} of the rows are"
     yield f"A row that does not fit is set aside, and the run fails if {allowed}."
+
+
+def _pace(job: Job) -> Iterator[str]:
     yield f"Partitions run {job.concurrency} at a time."
     if job.throttle.rows_per_second:
         yield f"It reads at most {job.throttle.rows_per_second:,} rows a second."

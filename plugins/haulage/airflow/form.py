@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Context, Param
 from pydantic import ValidationError
 
-from haulage.airflow.assets import is_incremental
 from haulage.errors import JobError
 from haulage.job import Job
 from haulage.job.loader import suggestion
@@ -32,7 +31,7 @@ def trigger_form(job: Job) -> dict[str, Param]:
     }
     if job.source.is_table:
         usual = (
-            "not only those changed since the last good run" if is_incremental(job) else "as every run does"
+            "not only those changed since the last good run" if job.has_changed_at else "as every run does"
         )
         fields["full"] = Param(
             False, type="boolean", title="Full run", description=f"Read all rows, {usual}."

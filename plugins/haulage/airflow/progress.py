@@ -29,13 +29,8 @@ class Progress:
         if now - self._told < _EVERY_SECONDS:
             return
         self._told = now
-        pace = number(rows / (now - self._started))
-        log.info(
-            "%s: %s of about %s rows, %s rows/s",
-            self._task.label,
-            *map(number, (rows, self._task.rows)),
-            pace,
-        )
+        done, expected, pace = map(number, (rows, self._task.rows, rows / (now - self._started)))
+        log.info("%s: %s of about %s rows, %s rows/s", self._task.label, done, expected, pace)
         self._keep(rows)
 
     def _keep(self, rows: int) -> None:

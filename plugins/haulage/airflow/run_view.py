@@ -62,17 +62,13 @@ def _unplanned(job: JobState, links: Links) -> RunView:
     if planning.state == "skipped":
         return RunView(name, "skipped", "The job was skipped in this run.")
     if planning.ended:
-        return RunView(
-            name, "not reconciled", f"Not reconciled: nothing was moved. {_cause(planning)}", log_url=log_url
-        )
+        verdict = f"Not reconciled: nothing was moved. {_cause(planning)}"
+        return RunView(name, "not reconciled", verdict, log_url=log_url)
     if planning.state == "up_for_retry":
         return RunView(name, "running", f"Planning will be tried again. {_cause(planning)}", log_url=log_url)
-    doing = (
-        "Checking the job and cutting it into partitions."
-        if planning.state == "running"
-        else "Waiting to start."
-    )
-    return RunView(name, "running", doing)
+    if planning.state == "running":
+        return RunView(name, "running", "Checking the job and cutting it into partitions.")
+    return RunView(name, "running", "Waiting to start.")
 
 
 def _unjudged(job: JobState, plan: Plan) -> RunView:
@@ -96,10 +92,8 @@ def _unjudged(job: JobState, plan: Plan) -> RunView:
     )
     view.rows = sum(cell.rows for cell in cells if cell.step == cells[0].step)
     if (validating := job.task("validate")).ended:
-        view.status, view.verdict = (
-            "not reconciled",
-            f"Not reconciled: `validate` did not finish. {_cause(validating)}",
-        )
+        view.status = "not reconciled"
+        view.verdict = f"Not reconciled: `validate` did not finish. {_cause(validating)}"
     return view
 
 
@@ -118,9 +112,8 @@ def _doing(cells: list[Cell]) -> str:
     current = [cell for cell in cells if cell.step == unfinished[0]]
     done = sum(cell.state in ("done", "wrong") for cell in current)
     failed = sum(cell.state == "failed" for cell in current)
-    return (
-        f"{done:,} of {counted(len(current), unfinished[0])} done{f', {failed:,} failed' if failed else ''}."
-    )
+    failures = f", {failed:,} failed" if failed else ""
+    return f"{done:,} of {counted(len(current), unfinished[0])} done{failures}."
 
 
 def _estimate(view: RunView, plan: Plan) -> None:

@@ -41,9 +41,8 @@ def plan(context: Context, job: Job) -> list[str]:
         given = context["task"].options  # type: ignore[union-attr]
         options = run_options(context, job, form_values(context, job) if given is None else given)
         watermark = assets.stored_watermark(context, job)
-        made = make_plan(
-            job, resolve(job), options, watermark, max_tasks=conf.getint("core", "max_map_length")
-        )
+        max_tasks = conf.getint("core", "max_map_length")
+        made = make_plan(job, resolve(job), options, watermark, max_tasks=max_tasks)
         context["task_state_store"].set(PLAN, made.model_dump(mode="json"))
     context["ti"].xcom_push(PLAN, made.model_dump(mode="json"))
     log.info("%s", plan_text(made))
@@ -120,10 +119,8 @@ def _plan(context: Context) -> Plan:
         return Plan.model_validate(found[0])
     ti = context["ti"]
     plan_id = sibling(ti.task_id, "plan")
-    if (
-        ti.get_task_states(ti.dag_id, task_ids=[plan_id], run_ids=[ti.run_id])[ti.run_id][plan_id]
-        == "skipped"
-    ):
+    states = ti.get_task_states(ti.dag_id, task_ids=[plan_id], run_ids=[ti.run_id])
+    if states[ti.run_id][plan_id] == "skipped":
         raise AirflowSkipException("`plan` was skipped.")
     causes = [failure["message"] for failure in _pulled(context, "plan", FAILURE)]
     raise JobError(" ".join(["Nothing was moved, because `plan` did not finish.", *causes]))

@@ -8,19 +8,16 @@ from haulage.engine.records import RETRY_KEYS, Mark, Outcome, Plan, TablePlan, W
 from haulage.job import Job
 
 
-def is_incremental(job: Job) -> bool:
+def _may_skip_old_rows(job: Job) -> bool:
     """A staged job can leave out old rows only where the newest row wins anyway."""
     newest_wins = job.mode == "upsert" and all(target.duplicates == "last" for target in job.all_targets)
     return bool(job.source.changed_at) and (newest_wins or not job.staged)
 
 
 def resume_from(watermark: Watermark | None, preflight: Preflight, now: datetime) -> None:
-    """Sets where the run starts, and where the watermark goes after it.
-
-    In any doubt the run is a full one.
-    """
+    """Sets where the run starts, and where the watermark goes after it. In any doubt it is a full run."""
     move, plan = preflight.move, preflight.move.plan
-    if not is_incremental(move.job) or move.options.action == "verify":
+    if not _may_skip_old_rows(move.job) or move.options.action == "verify":
         return
     plan.until = move.table.settled_until()
     mark = watermark.tables.get(plan.name, watermark.tables.get("*")) if watermark else None

@@ -33,8 +33,11 @@ source:
 target:
   conn: {target}
   {place}: {name}
-{select}
-{lossy}"""
+  {select}
+"""
+_CHANGED_AT = "  # changed_at: {}   # later runs then read only the rows that changed\n"
+_SELECT_ALL = '# select: ["*"]           # in Polars SQL'
+_LOSSY = "  # The target holds only the nearest value for these fields.\n  lossy: {}\n"
 
 
 def write_job(
@@ -47,40 +50,25 @@ def write_job(
     with closing(Stores(connections)) as stores:
         schema = stores(source).source(SourceSpec(conn=[source], table=table)).schema
         place = stores(target).place
-
-    def text(lossy: list[str]) -> str:
-        is_graph = place == "tag" and bool(schema.key)
-        vertex_id = " || ':' || ".join(f'"{column}"' for column in schema.key)
-        stamp = next(
-            (c.name for c in schema if c.kind is Kind.DATETIME and re.search("(?i)upd|mod|chang", c.name)),
-            None,
-        )
-        return _TEMPLATE.format(
-            source=_yaml(source),
-            table=_yaml(table),
-            key=_yaml(list(schema.key)),
-            columns=_yaml([column for column in schema.names if column not in schema.hidden]),
-            changed_at=f"  # changed_at: {_yaml(stamp)}   # later runs then read only the rows that changed\n"
-            if stamp
-            else "",
-            target=_yaml(target),
-            place=place,
-            name=_yaml(name),
-            select=f"  select: {_yaml(['*', vertex_id + ' AS _vid'])}"
-            if is_graph
-            else '  # select: ["*"]           # in Polars SQL',
-            lossy=f"  # The target holds only the nearest value for these fields.\n  lossy: {_yaml(lossy)}\n"
-            if lossy
-            else "",
-        )
-
-    lossy: list[str] = []
+    stamps = [c.name for c in schema if c.kind is Kind.DATETIME and re.search("(?i)upd|mod|chang", c.name)]
+    vertex_id = " || ':' || ".join(f'"{column}"' for column in schema.key) if place == "tag" else ""
+    text = _TEMPLATE.format(
+        source=_yaml(source),
+        table=_yaml(table),
+        key=_yaml(list(schema.key)),
+        columns=_yaml([column for column in schema.names if column not in schema.hidden]),
+        changed_at=_CHANGED_AT.format(_yaml(stamps[0])) if stamps else "",
+        target=_yaml(target),
+        place=place,
+        name=_yaml(name),
+        select=f"select: {_yaml(['*', vertex_id + ' AS _vid'])}" if vertex_id else _SELECT_ALL,
+    )
     try:
-        make_plan(parse_job(yaml.safe_load(text([])), path.stem), connections, Options(), create=False)
+        make_plan(parse_job(yaml.safe_load(text), path.stem), connections, Options(), create=False)
     except NeedsLossyError as error:
-        lossy = error.fields
+        text += _LOSSY.format(_yaml(error.fields))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text(lossy), encoding="utf-8")
+    path.write_text(text, encoding="utf-8")
     return path
 
 

@@ -47,9 +47,8 @@ class Expression:
                 "Aggregate in a source `query`, or multiply rows in a `transform`."
             )
         bare = expr.meta.undo_aliases()
-        return cls(
-            sql, expr.meta.output_name(), bare, bare.meta.output_name() if bare.meta.is_column() else None
-        )
+        column = bare.meta.output_name() if bare.meta.is_column() else None
+        return cls(sql, expr.meta.output_name(), bare, column)
 
     @classmethod
     def of_column(cls, name: str) -> "Expression":
@@ -158,17 +157,16 @@ def _template(expr: pl.Expr, within_text: bool = False) -> Template | None:
         return [(body,)]
     if kind == "Literal" and within_text:
         return [str(pl.select(expr.cast(pl.String)).item())]
-    if kind == "Cast" and body["dtype"] == {"Literal": "String"}:
+    if _is_cast_to_text(expr):
         return _template(parts[0], True)
-    joins_texts = kind == "BinaryExpr" and body["op"] == "Plus" and all(_is_text(part) for part in parts)
-    concat = (
-        body["function"].get("StringExpr")
-        if kind == "Function" and isinstance(body["function"], dict)
-        else None
-    )
-    if not joins_texts and not (isinstance(concat, dict) and "ConcatHorizontal" in concat):
+    function = body["function"] if kind == "Function" else None
+    on_text = function.get("StringExpr") if isinstance(function, dict) else None
+    if isinstance(on_text, dict) and "ConcatHorizontal" in on_text:
+        between = [on_text["ConcatHorizontal"]["delimiter"]]
+    elif kind == "BinaryExpr" and body["op"] == "Plus" and all(map(_is_cast_to_text, parts)):
+        between = []
+    else:
         return None
-    between = [concat["ConcatHorizontal"]["delimiter"]] if isinstance(concat, dict) else []
     joined: Template = []
     for part in parts:
         if (inner := _template(part, True)) is None:
@@ -177,6 +175,6 @@ def _template(expr: pl.Expr, within_text: bool = False) -> Template | None:
     return joined
 
 
-def _is_text(expr: pl.Expr) -> bool:
+def _is_cast_to_text(expr: pl.Expr) -> bool:
     kind, body = _head(expr)
     return kind == "Cast" and body["dtype"] == {"Literal": "String"}

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +14,13 @@ from haulage.data.keys import Span, shown
 from haulage.data.schema import Column, Index, Kind, Schema
 from haulage.errors import JobError
 from haulage.job import SourceSpec
+from haulage.job.values import matches
 from haulage.stores.protocol import MATCH, Page, PartsFor, Store, Table
 
 SHARD_COLUMNS = ("source_conn", "source_table")
 
 Shard = tuple[str, str]
+"""A connection id and a table."""
 
 
 def is_sharded(spec: SourceSpec) -> bool:
@@ -34,15 +35,12 @@ class ShardedTable(Table):
     def __init__(self, spec: SourceSpec, store: Callable[[str], Store]) -> None:
         self.spec, self._store = spec, store
         self.shards: list[Shard] = []
+        pattern = spec.table or ""
         for conn in spec.conn or []:
-            pattern = spec.table or ""
-            names = sorted(
-                name for name in store(conn).tables() if name == pattern or fnmatchcase(name, pattern)
-            )
-            if not names:
+            if not (names := sorted(name for name in store(conn).tables() if matches(name, pattern))):
                 raise JobError(
-                    f"`{conn}` has no table that matches `{pattern}`. Remove it from `conn`, "
-                    "or restore the shard."
+                    f"`{conn}` has no table that matches `{pattern}`. "
+                    "Remove it from `conn`, or restore the shard."
                 )
             self.shards += [(conn, name) for name in names]
         self._since: str | None = None
@@ -55,9 +53,8 @@ class ShardedTable(Table):
 
     def _table(self, shard: Shard) -> Table:
         if shard not in self._opened:
-            table = self._store(shard[0]).source(
-                self.spec.model_copy(update={"conn": [shard[0]], "table": shard[1]})
-            )
+            conn, name = shard
+            table = self._store(conn).source(self.spec.model_copy(update={"conn": [conn], "table": name}))
             assert isinstance(table, Table)
             self._opened[shard] = table
         return self._opened[shard].changed_since(self._since) if self._since else self._opened[shard]
@@ -70,15 +67,14 @@ class ShardedTable(Table):
     @property
     def schema(self) -> Schema:
         first = self._first
+        telling_apart = [
+            name
+            for at, name in enumerate(SHARD_COLUMNS)
+            if len({shard[at] for shard in self.shards}) == len(self.shards)
+        ]
+        unique = [Index(name, (name, *first.key), True) for name in telling_apart]
         # The key alone is unique only if the shards' ranges are apart, which `require_apart` checks.
-        telling = [
-            names
-            for at, names in enumerate(SHARD_COLUMNS)
-            if len({s[at] for s in self.shards}) == len(self.shards)
-        ]
-        unique = [Index(name, (name, *first.key), True) for name in telling] + [
-            Index("PRIMARY", first.key, True)
-        ]
+        unique.append(Index("PRIMARY", first.key, True))
         return replace(
             first.plus(*(Column(name, Kind.TEXT, nullable=False, length=200) for name in SHARD_COLUMNS)),
             key=(*SHARD_COLUMNS, *first.key),
@@ -96,16 +92,15 @@ class ShardedTable(Table):
             if odd := next((name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)), None):
                 raise JobError(
                     f"The shards {part_of(self.shards[0])} and {part_of(shard)} differ in the column "
-                    f"`{odd}`. "
-                    "Make them alike, or list the columns that they share under `columns`."
+                    f"`{odd}`. Make them alike, or list the columns that they share under `columns`."
                 )
         return [note for shard in self.shards for note in self._table(shard).notes()]
 
     def require_apart(self) -> None:
         """Raises unless no key can be in two shards."""
         fix = (
-            f"Put the shard in the key, with `select: ['*', {', '.join(SHARD_COLUMNS)}]` and `key: "
-            f"[{', '.join(self.schema.key)}]`, or say which row wins with `duplicates`."
+            f"Put the shard in the key, with `select: ['*', {', '.join(SHARD_COLUMNS)}]` and "
+            f"`key: [{', '.join(self.schema.key)}]`, or say which row wins with `duplicates`."
         )
         if len(self.shards) > 1 and self._first.key_columns[0].kind is not Kind.INT:
             raise JobError(f"The same key {shown(self._first.key)} could be in two shards. {fix}")

@@ -64,27 +64,8 @@ def summarize(
 
 def _table_report(run: Run, table: Reconciliation) -> TableReport:
     plan, outcomes = run.plan.tables[table.table], [o for o in table.outcomes if not o.failure]
-    targets = []
-    for at, name in enumerate(plan.targets):
-        target = TargetReport(name=name, findings=table.findings.get(at, {}))
-        for outcome in outcomes:
-            target.add(outcome.tallies[at])
-            for about, count in outcome.audits.get(at, {}).items():
-                target.findings[about] = target.findings.get(about, 0) + count
-        target.deleted += table.deleted.get(at, 0)
-        target.stray = table.strays[at].rows if at in table.strays else 0
-        counts = [piece.counted[at] if piece.counted else None for piece in table.pieces]
-        if counts and None not in counts:
-            target.target_rows = sum(filter(None, counts)) - table.deleted.get(at, 0) * run.writes
-        else:
-            target.target_rows = target.findings.get(STORE_TOTAL)
-        targets.append(target)
-    counted = [
-        f"{target.name}, {about}: {count:,}."
-        for target in targets
-        for about, count in target.findings.items()
-        if about != STORE_TOTAL
-    ]
+    targets = [_target_report(run, table, outcomes, at) for at in range(len(plan.targets))]
+    counted = [t.sentence(about) for t in targets for about in t.findings if about != STORE_TOTAL]
     read = table.staged if plan.key_ranges else outcomes
     return TableReport(
         name=plan.name,
@@ -99,6 +80,22 @@ def _table_report(run: Run, table: Reconciliation) -> TableReport:
         problems=table.problems or [outcome.failure for outcome in table.outcomes if outcome.failure],
         notes=[*counted, *table.notes],
     )
+
+
+def _target_report(run: Run, table: Reconciliation, outcomes: Sequence[Outcome], at: int) -> TargetReport:
+    target = TargetReport(name=run.plan.tables[table.table].targets[at], findings=table.findings.get(at, {}))
+    for outcome in outcomes:
+        target.add(outcome.tallies[at])
+        for about, count in outcome.audits.get(at, {}).items():
+            target.findings[about] = target.findings.get(about, 0) + count
+    target.deleted += table.deleted.get(at, 0)
+    target.stray = table.strays[at].rows if at in table.strays else 0
+    counts = [piece.counted[at] if piece.counted else None for piece in table.pieces]
+    if counts and None not in counts:
+        target.target_rows = sum(filter(None, counts)) - table.deleted.get(at, 0) * run.writes
+    else:
+        target.target_rows = target.findings.get(STORE_TOTAL)
+    return target
 
 
 def _partitions(run: Run, tables: Sequence[Reconciliation], receipts: Receipts) -> Iterator[PartitionReport]:
@@ -139,12 +136,9 @@ def _failed_tasks(
 
 
 def _named(partitions: Sequence[PartitionReport]) -> str:
-    names = [
-        f"{partition.step} {partition.index} ({partition.label})" for partition in partitions[:_NAMED_RANGES]
-    ]
-    return ", ".join(names) + (
-        f" and {len(partitions) - len(names)} more" if len(partitions) > len(names) else ""
-    )
+    names = ", ".join(f"{p.step} {p.index} ({p.label})" for p in partitions[:_NAMED_RANGES])
+    unnamed = len(partitions) - _NAMED_RANGES
+    return f"{names} and {unnamed} more" if unnamed > 0 else names
 
 
 def _rows(count: int) -> str:
@@ -153,9 +147,8 @@ def _rows(count: int) -> str:
 
 def _verdict(run: Run, problems: Sequence[str], source_rows: int, rejected: int, total: Tally) -> str:
     if problems:
-        return f"Not reconciled: {problems[0]}" + (
-            f" ({len(problems) - 1} more below.)" if len(problems) > 1 else ""
-        )
+        more = f" ({len(problems) - 1} more below.)" if len(problems) > 1 else ""
+        return f"Not reconciled: {problems[0]}{more}"
     tolerated = f", apart from {rejected:,} rejected within max_rejected" if rejected else ""
     if run.options.action == "dry_run":
         changes = f"insert {total.inserted:,} rows, update {total.updated:,} and delete {total.deleted:,}"

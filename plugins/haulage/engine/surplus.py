@@ -58,12 +58,21 @@ class Surplus:
             keys=self.sample,
         )
 
+    @property
+    def _counted(self) -> int | None:
+        """What the target holds in the run's ranges, if each was counted."""
+        counts = [piece.counted[self.position] for piece in self.pieces]
+        return None if None in counts else sum(filter(None, counts))
+
     @cached_property
     def _total(self) -> int | None:
-        counts = [piece.counted[self.position] for piece in self.pieces]
-        if None in counts or self.run.options.partial:
+        if self._counted is None or self.run.options.partial:
             return retried(self.leg.target.count)
-        return sum(count or 0 for count in counts)
+        return self._counted
+
+    @property
+    def _all_ours(self) -> int:
+        return sum(map(self._ours, self.pieces))
 
     def _ours(self, piece: Recheck) -> int:
         tally = piece.outcome.tallies[self.position]
@@ -79,8 +88,7 @@ class Surplus:
                 if piece.counted[self.position] != self._ours(piece) or self.position in piece.doubted:
                     yield plan.spans[piece.outcome.piece.index]
         elif not self.run.options.partial and (
-            self._total != sum(map(self._ours, self.pieces))
-            or (move.job.mode != "mirror" and not leg.store.transactional)
+            self._total != self._all_ours or (move.job.mode != "mirror" and not leg.store.transactional)
         ):
             yield None
 
@@ -125,13 +133,11 @@ class Surplus:
                 if (surplus := self._not_yielded(keys)).height:
                     self.rows += surplus.height
                     self.sample += shown_keys(surplus.head(DIFFERING_KEYS - len(self.sample)), self.leg.key)
-                    self._sizes.append(
-                        self._spool.write(surplus.write_ipc(None, compression="lz4").getvalue())
-                    )
+                    packed = surplus.write_ipc(None, compression="lz4").getvalue()
+                    self._sizes.append(self._spool.write(packed))
                 if not everything and len(self.sample) == DIFFERING_KEYS:
-                    counted = [piece.counted[self.position] for piece in self.pieces]
-                    total = (self._total or 0) if None in counted else sum(count or 0 for count in counted)
-                    self.rows = max(self.rows, total - sum(map(self._ours, self.pieces)))
+                    total = (self._total or 0) if self._counted is None else self._counted
+                    self.rows = max(self.rows, total - self._all_ours)
                     return
 
         with work.work_errors():
@@ -142,7 +148,7 @@ class Surplus:
         if not self.rows:
             return None
         limit = self.move.job.max_deleted
-        total = self._total if self._total is not None else self.rows + sum(map(self._ours, self.pieces))
+        total = self._total if self._total is not None else self.rows + self._all_ours
         allowed = rows_allowed(limit or "10%", total)
         if limit is None and self.rows < total:
             allowed = max(allowed, _ALWAYS_ALLOWED)
@@ -150,12 +156,13 @@ class Surplus:
             return None
         return (
             f"The mirror would delete {self.rows:,} of the {total:,} rows of {self.leg.label}, "
-            "more than max_deleted "
-            f"({limit or '10%'}) allows, so it deleted none. If the source is right, raise `max_deleted`."
+            f"more than max_deleted ({limit or '10%'}) allows, so it deleted none. "
+            "If the source is right, raise `max_deleted`."
         )
 
     def delete(self) -> int:
         pace, deleted = Pace(self.run, 1), 0
+        batch_rows = pace.batch_rows(min(_DELETE_ROWS, self.move.batch_rows))
         self._spool.seek(0)
 
         def delete_part(keys: pl.DataFrame) -> int:
@@ -167,9 +174,7 @@ class Surplus:
             return keys.height
 
         for size in self._sizes:
-            for keys in pl.read_ipc(self._spool.read(size)).iter_slices(
-                pace.batch_rows(min(_DELETE_ROWS, self.move.batch_rows))
-            ):
+            for keys in pl.read_ipc(self._spool.read(size)).iter_slices(batch_rows):
                 try:
                     deleted += retried(partial(delete_part, keys))
                 except BadRowsError as error:
@@ -181,20 +186,14 @@ class Surplus:
 
 
 def missing_shards(run: Run, move: Move) -> str | None:
-    """A shard that is gone looks like deleted rows.
-
-    So a mirror remembers its shards, and minds gaps in their numbers.
-    """
+    """A lost shard looks like deleted rows, so a mirror remembers its shards and checks their numbering."""
     if not isinstance(source := move.whole_source, ShardedTable):
         return None
     path, found = run.job_folder / f"{_KNOWN_SHARDS}-{run.job.meaning}", list(map(part_of, source.shards))
-    if missing := [name for name in work.note(path).splitlines()[1:] if name not in found]:
+    known = work.note(path)
+    if missing := [name for name in known.splitlines()[1:] if name not in found]:
         fix = f"Restore it. If it is gone for good, delete {path}."
-    elif (
-        missing := []
-        if work.note(path) or not any(leg.target.exists() for leg in move.legs)
-        else source.gaps()
-    ):
+    elif not known and any(leg.target.exists() for leg in move.legs) and (missing := source.gaps()):
         fix = "Restore it. If it is gone for good, create it empty."
     else:
         if run.writes:

@@ -1,27 +1,29 @@
 """A job with `tables` as one job for each table."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 from haulage.errors import JobError
 from haulage.job import Job, parse_job
 from haulage.job.loader import suggestion
-from haulage.job.model import Override
+from haulage.job.model import TARGET_PLACES, Override
+from haulage.job.values import matches
 
 
 def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
     patterns = job.source.tables or []
-    wanted, unwanted = [p for p in patterns if p[0] != "!"] or ["*"], [p[1:] for p in patterns if p[0] == "!"]
+    wanted = [pattern for pattern in patterns if pattern[0] != "!"] or ["*"]
+    unwanted = [pattern[1:] for pattern in patterns if pattern[0] == "!"]
 
     def among(name: str, patterns: Sequence[str]) -> bool:
-        return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+        return any(matches(name, pattern) for pattern in patterns)
 
     # A table that is named outright and is not there is kept, so that the run says so.
     named = [pattern for pattern in wanted if not set(pattern) & set("*?[") and pattern not in existing]
     chosen = [name for name in [*existing, *named] if among(name, wanted) and not among(name, unwanted)]
     if not chosen:
         raise JobError(f"No table of `{(job.source.conn or [''])[0]}` matches `tables`.")
-    for name in job.overrides.keys() - set(existing):
+    if unknown := [name for name in job.overrides if name not in existing]:
+        name = unknown[0]
         raise JobError(f"`overrides` names `{name}`, and there is no such table.{suggestion(name, existing)}")
     return chosen
 
@@ -41,17 +43,16 @@ def job_for(job: Job, table: str, place: dict[str, str]) -> Job:
     if not job.source.tables:
         return job
     override = job.overrides.get(table, Override())
-    own_source, own_target = override.source, override.target
-    names = {"table", "collection", "tag", "edge"}
+    renamed = any(key in override.target for key in TARGET_PLACES)
     settings = job.model_dump(
         exclude_unset=True, exclude={"name", "folder", "overrides", "target", "targets"}
     )
-    settings["source"] = {**settings["source"], "tables": None, "table": table, **own_source}
+    settings["source"] = {**settings["source"], "tables": None, "table": table, **override.source}
     settings["targets"] = [
         {
             **target.model_dump(exclude_unset=True),
-            **({} if names & own_target.keys() else {place[target.conn]: table}),
-            **own_target,
+            **({} if renamed else {place[target.conn]: table}),
+            **override.target,
         }
         for target in job.all_targets
     ]

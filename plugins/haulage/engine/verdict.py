@@ -16,6 +16,9 @@ class TargetReport(Tally):
     """Rows that the job does not yield, where they were looked for."""
     findings: dict[str, int] = Field(default_factory=dict)
 
+    def sentence(self, finding: str) -> str:
+        return f"{self.name}, {finding}: {self.findings[finding]:,}."
+
 
 class TableReport(BaseModel):
     name: str

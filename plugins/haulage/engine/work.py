@@ -11,7 +11,7 @@ from upath import UPath
 
 from haulage.errors import HaulageError
 from haulage.stores.connection import Connections
-from haulage.stores.paths import locate
+from haulage.stores.paths import is_storage_error, locate
 
 
 def work_location() -> str:
@@ -32,12 +32,11 @@ def work_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # An object store's library has errors of its own.
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(("botocore", "aiohttp")):
+        if not is_storage_error(error):
             raise
         raise HaulageError(
-            f"The work folder {work_location()} cannot be used: {error}. Make room in it, "
-            "or set HAULAGE_WORK_DIR."
+            f"The work folder {work_location()} cannot be used: {error}. "
+            "Make room in it, or set HAULAGE_WORK_DIR."
         ) from None
 
 

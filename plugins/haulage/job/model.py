@@ -9,7 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 from haulage.job.values import Allowance, Duration, Names
 
 MergeRule = Literal["replace", "keep", "union", "min", "max", "touch"]
-_FILE_KEYS = ("sheet", "separator", "decimal", "date_format", "encoding", "header_row", "types")
+TARGET_PLACES = ("table", "collection", "tag", "edge")
+"""The keys that can name a target."""
+
+_FILE_KEYS = ("sheet", "separator", "decimal", "date_format", "encoding", "header_row")
 _TABLE_KEYS = ("where", "changed_at", "overlap", "mark_done")
 
 
@@ -92,7 +95,8 @@ class SourceSpec(Spec):
         _refuse(self.is_queue and not self.group, "a queue needs `group`, the consumer group's name")
         _refuse(self.overlap is not None and not self.changed_at, "`overlap` needs `changed_at`")
         misplaced = [
-            *([] if self.file else self.given(*_FILE_KEYS[: -1 if self.is_queue else None])),
+            *([] if self.file else self.given(*_FILE_KEYS)),
+            *(self.given("types") if self.is_table else []),
             *([] if self.is_table else self.given(*_TABLE_KEYS)),
             *([] if self.is_queue else self.given("group")),
         ]
@@ -158,7 +162,7 @@ class TargetSpec(Spec):
 
     @model_validator(mode="after")
     def _has_one_name(self) -> Self:
-        names = self.given("table", "collection", "tag", "edge")
+        names = self.given(*TARGET_PLACES)
         _refuse(len(names) > 1, f"give only one of {' and '.join(names)}")
         return self
 
@@ -243,6 +247,11 @@ class Job(JobFile):
         """Whether rows are first grouped by target key in the work folder."""
         overridden = any(override.target.get("duplicates") for override in self.overrides.values())
         return overridden or not self.source.is_table or any(target.duplicates for target in self.all_targets)
+
+    @property
+    def has_changed_at(self) -> bool:
+        overridden = any(override.source.get("changed_at") for override in self.overrides.values())
+        return overridden or bool(self.source.changed_at)
 
     @property
     def connection_ids(self) -> set[str]:

@@ -1,7 +1,8 @@
-"""The small value types of a job file: lists that may be one name, durations, and allowances."""
+"""The small value types of a job file: lists that may be one name, patterns, durations, and allowances."""
 
 import re
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -30,6 +31,11 @@ def _allowance(value: object) -> str:
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_listed, list[str] | str)]
 Duration = Annotated[timedelta, BeforeValidator(_duration, str)]
 Allowance = Annotated[str, BeforeValidator(_allowance, str | int)]
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A name such as `sales[eu]` also stands for itself."""
+    return name == pattern or fnmatchcase(name, pattern)
 
 
 def rows_allowed(allowance: str, total: int) -> int:

@@ -68,7 +68,6 @@ def _task_lines(tasks: Sequence[Task]) -> list[str]:
 
 
 def _counts(report: Report) -> list[str]:
-    targets = [(table, target) for table in report.tables for target in table.targets]
     tallies = shown_tallies(report)
     rows = [
         [
@@ -78,7 +77,8 @@ def _counts(report: Report) -> list[str]:
             *(number(getattr(target, name)) for name in tallies),
             number(table.rejected),
         ]
-        for table, target in targets
+        for table in report.tables
+        for target in table.targets
     ]
     headings = ["source", "target", "source rows", "target rows", *tallies.values(), "rejected"]
     return _aligned([headings, *rows], texts=2) if rows else []

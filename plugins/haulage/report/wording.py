@@ -28,12 +28,8 @@ def shown_tallies(report: Report) -> dict[str, str]:
 
 def all_notes(report: Report) -> list[str]:
     notes = [*report.notes, *(note for table in report.tables for note in table.notes)]
-    findings = [
-        f"{target.name}, {name}: {count:,}."
-        for table in report.tables
-        for target in table.targets
-        for name, count in target.findings.items()
-    ]
+    targets = (target for table in report.tables for target in table.targets)
+    findings = [target.sentence(about) for target in targets for about in target.findings]
     return list(dict.fromkeys(notes + findings))
 
 

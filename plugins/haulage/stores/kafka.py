@@ -141,20 +141,14 @@ class Topic(MessageQueue):
             if topic.error:
                 raise KafkaException(topic.error)
             committed = self._committed(list(topic.partitions))
-            return [
-                (
-                    at,
-                    committed.get(at),
-                    *consumer.get_watermark_offsets(TopicPartition(self.name, at), _TIMEOUT),
-                )
-                for at in sorted(topic.partitions)
-            ]
+            places = (TopicPartition(self.name, at) for at in sorted(topic.partitions))
+            ends = {place.partition: consumer.get_watermark_offsets(place, _TIMEOUT) for place in places}
+        return [(at, committed.get(at), oldest, end) for at, (oldest, end) in ends.items()]
 
     def _committed(self, partitions: list[int]) -> dict[int, int]:
+        places = [TopicPartition(self.name, at) for at in partitions]
         with self._client() as consumer:
-            found = _checked(
-                consumer.committed([TopicPartition(self.name, at) for at in partitions], _TIMEOUT)
-            )
+            found = _checked(consumer.committed(places, _TIMEOUT))
         return {place.partition: place.offset for place in found if place.offset >= 0}
 
     def _polled(self, count: int, span: Span) -> list[Message]:

@@ -14,6 +14,11 @@ def connection_in(location: str) -> str | None:
     return urlsplit(location).username if "://" in location else None
 
 
+def is_storage_error(error: Exception) -> bool:
+    """s3fs passes on botocore's errors, which share no base class with the standard library's."""
+    return isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aio"))
+
+
 def locate(location: str, connections: Connections) -> UPath:
     """Without a connection id, an object store's library finds credentials in its usual places."""
     options: dict[str, Any] = {}

@@ -120,7 +120,7 @@ class Stream(MessageQueue):
                 f"Another consumer holds {group['pending']:,} unacknowledged entries of the group "
                 f"{self.group}. Let it finish, or give this job a `group` of its own."
             )
-        position, taken = group.get("last-delivered-id", b"0-0").decode(), group.get("entries-read")
+        position, taken = _position(group), group.get("entries-read")
         added, removed = stream["entries-added"], stream["entries-added"] - stream["length"]
         oldest = stream["recorded-first-entry-id"].decode()
         overtaken = not stream["length"] or _order(oldest) > _order(position)
@@ -166,8 +166,8 @@ class Stream(MessageQueue):
         return (fields.len() == 2) & ~fields.first().is_in(named.implode())
 
     def is_past(self, spans: Sequence[Span]) -> bool:
-        position = self._state()[1].get("last-delivered-id", b"0-0").decode()
-        return _order(position) > _order(self._end(spans)[0])
+        _, group = self._state()
+        return _order(_position(group)) > _order(self._end(spans)[0])
 
     def commit(self, spans: Sequence[Span]) -> None:
         with self._store.client(self.name) as client:
@@ -175,9 +175,9 @@ class Stream(MessageQueue):
 
     def backlog(self) -> int:
         stream, group = self._state()
-        return (
-            min(stream["length"], stream["entries-added"] - (group.get("entries-read") or 0)) if stream else 0
-        )
+        if not stream:
+            return 0
+        return int(min(stream["length"], stream["entries-added"] - (group.get("entries-read") or 0)))
 
     def _end(self, spans: Sequence[Span]) -> Key:
         return max((span.upto for span in spans if span.upto), key=lambda upto: _order(upto[0]))
@@ -199,6 +199,10 @@ def _frame(entries: list[tuple[bytes, list[bytes]]]) -> pl.DataFrame:
     ids = pa.array(list(map(itemgetter(0), entries)), pa.string())
     fields = pa.array(list(map(itemgetter(1), entries)), pa.large_list(pa.large_binary()))
     return pl.DataFrame({_ID: pl.Series(ids), _FIELDS: pl.Series(fields)})
+
+
+def _position(group: dict[str, Any]) -> str:
+    return group["last-delivered-id"].decode() if group else _START
 
 
 def _order(entry_id: str) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Dates as people write them: 31.01.2024, 1/31/2024 or 31 Jan 2024."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -55,7 +56,7 @@ class Dates:
         return by_day
 
 
-def _parsed(cells: pl.Series, formats: list[str] | tuple[str, ...]) -> pl.Series:
+def _parsed(cells: pl.Series, formats: Sequence[str]) -> pl.Series:
     """In ISO form, or null. Each format may be followed by a time of day."""
     found = cells.clear(len(cells))
     for date in formats:

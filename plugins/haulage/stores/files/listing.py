@@ -11,7 +11,7 @@ from upath import UPath
 
 from haulage.errors import JobError, TransientError
 from haulage.stores.connection import Connections
-from haulage.stores.paths import locate
+from haulage.stores.paths import is_storage_error, locate
 
 _LEFTOVERS = ("~$", ".")
 """Excel's lock files and hidden files lie beside the real ones, with the same extension."""
@@ -91,8 +91,7 @@ def reading(name: str) -> Iterator[None]:
             f"{name} cannot be read: {error}. Check `file` and the worker's access to it."
         ) from None
     except Exception as error:
-        # s3fs passes on botocore's errors, which share no base class with the standard library's.
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(("botocore", "aio")):
+        if not is_storage_error(error):
             raise
         raise TransientError(f"{name} cannot be read: {error}") from None
 

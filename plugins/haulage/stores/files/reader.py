@@ -51,7 +51,7 @@ class Reader(ABC):
 
     @property
     def decimal_marks(self) -> str:
-        """Those that the file's numbers may have if the job does not say. See `Numbers`."""
+        """Those that the file's numbers may have if the job does not say. See `Numerals.possible`."""
         return "."
 
 

@@ -152,8 +152,9 @@ class WorkbookReader(Reader):
         try:
             yield
         except (zipfile.BadZipFile, zlib.error, EOFError, fastexcel.FastExcelError) as error:
+            cause = str(error).partition("\n")[0]
             raise JobError(
-                f"{self.name} is not a readable workbook ({str(error).partition(chr(10))[0]}). "
+                f"{self.name} is not a readable workbook ({cause}). "
                 "Save it again as .xlsx, without a password."
             ) from None
 

@@ -1,3 +1,5 @@
+"""A `nebula` connection. Its targets in one space know of each other, and are created together."""
+
 from collections.abc import Sequence
 
 from haulage.errors import JobError

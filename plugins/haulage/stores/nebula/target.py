@@ -23,8 +23,6 @@ SAMPLE_ROWS = 1000
 class NebulaTarget(Target):
     costly_reads = True
 
-    costly_reads = True
-
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout.shape)
         self.layout = layout
@@ -126,12 +124,9 @@ class NebulaTarget(Target):
         self.layout.elements.delete(keys)
 
     def audit(self, rows: pl.DataFrame) -> Mapping[str, int]:
-        edges = self.layout.elements
-        return (
-            {"edges with a missing end": edges.with_missing_end(rows).height}
-            if isinstance(edges, Edges)
-            else {}
-        )
+        if not isinstance(edges := self.layout.elements, Edges):
+            return {}
+        return {"edges with a missing end": edges.with_missing_end(rows).height}
 
     def findings(self, thorough: bool) -> Mapping[str, int]:
         total = self.layout.space.total(self.layout.name) if self.exists() else None
