@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from haulage.data.schema import Column, Kind
-from haulage.stores.mongo import packing
+from haulage.stores.mongo import packing, unpacking
 from haulage.stores.mongo.decoding import carried
 from haulage.stores.mongo.encoding import encoded, prepared
 
@@ -132,8 +132,8 @@ def test_documents_split_and_stream_at_their_own_edges():
     raw = [bson.encode({"n": "x" * n}) for n in range(120)]
     array = bson.encode({str(n): bson.decode(document) for n, document in enumerate(raw)})
 
-    assert packing.split(array).to_list() == raw
-    pieces = list(packing.streams(packing.split(array), most_bytes=100, most_parts=3))
+    assert unpacking.split(array).to_list() == raw
+    pieces = list(packing.streams(unpacking.split(array), most_bytes=100, most_parts=3))
     assert b"".join(piece for _, piece in pieces) == b"".join(raw)
     assert all(piece.startswith(raw[first]) for first, piece in pieces)
     assert all(len(piece) <= 100 or piece == raw[first] for first, piece in pieces)

@@ -10,7 +10,7 @@ from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo.collection import Collection as DriverCollection
 from pymongo.errors import OperationFailure, WriteError
 
-from haulage.stores.mongo import packing
+from haulage.stores.mongo import packing, unpacking
 from haulage.stores.mongo.decoding import OPTIONS, Document, decoded
 from haulage.stores.mongo.failures import raise_unless_about_row
 
@@ -88,4 +88,4 @@ def _opened(cursor: bytes) -> tuple[pl.Series, bson.Int64]:
     start = cursor.index(b"Batch\0") + len(b"Batch\0")  # firstBatch or nextBatch
     end = start + struct.unpack_from("<i", cursor, start)[0]
     rest = cursor[4:start] + bson.encode({}) + cursor[end:]
-    return packing.split(cursor[start:end]), bson.decode(struct.pack("<i", len(rest) + 4) + rest)["id"]
+    return unpacking.split(cursor[start:end]), bson.decode(struct.pack("<i", len(rest) + 4) + rest)["id"]

@@ -1,6 +1,6 @@
 """What the values that a collection holds mean: when two are equal, and which row value each stands for."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from datetime import datetime, time
 from decimal import Context, Decimal
 from typing import Any
@@ -9,8 +9,10 @@ import bson
 from bson import CodecOptions, DatetimeConversion, DBRef, Decimal128, Int64
 
 from haulage.data.schema import Column, Kind
+from haulage.stores.mongo.packing import Values, documents
 
 Document = dict[str, Any]
+ABSENT = object()
 
 # Other programs' documents may hold any date and any bytes as text.
 OPTIONS = CodecOptions[Document](
@@ -21,6 +23,11 @@ _EXACT = Context(prec=20_000)
 
 def decoded(document: bytes) -> Document:
     return bson.decode(document, OPTIONS)
+
+
+def objects(values: Values) -> Iterator[Any]:
+    """Each value as the driver has it, or ABSENT."""
+    return (decoded(raw).get("", ABSENT) for raw in documents({"": values}).payloads.to_pylist())
 
 
 def meaning(value: Any) -> object:

@@ -55,7 +55,8 @@ def prepared(values: pl.Series, column: Column, lossy: bool = False) -> Checked:
 
 
 def encoded(values: pl.Series, column: Column) -> Values:
-    return _ignoring_nulls(values, column).null_where(values)
+    done = _ignoring_nulls(values, column)
+    return done.blanked(values.is_null().to_numpy(), Type.NULL) if values.has_nulls() else done
 
 
 def _ignoring_nulls(values: pl.Series, column: Column) -> Values:

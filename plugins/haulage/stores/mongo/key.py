@@ -1,6 +1,6 @@
 """Where a row's key lies in its document, and the filters that find documents by it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -15,7 +15,7 @@ from haulage.data.keys import Key, Span
 from haulage.data.schema import Column, Kind
 from haulage.stores.mongo import packing
 from haulage.stores.mongo.commands import Filter
-from haulage.stores.mongo.decoding import Document, carried, decoded
+from haulage.stores.mongo.decoding import carried, decoded, objects
 from haulage.stores.mongo.encoding import encoded, prepared
 from haulage.stores.mongo.packing import Values
 
@@ -57,10 +57,13 @@ class DocumentKey:
         placed = self.placed(rows)
         return {f.name: encoded(prepared(placed[f.name], f).values, f) for f in self.fields}
 
-    def of(self, documents: Sequence[Document]) -> pl.DataFrame:
-        """Each document's key. One that cannot be ours has a null in it."""
+    def as_documents(self, rows: pl.DataFrame) -> pl.Series:
+        return pl.Series(packing.documents(self.encoded(rows)).payloads)
+
+    def of(self, held: Mapping[str, Values]) -> pl.DataFrame:
+        """The key of each document with these fields. One that cannot be ours has a null in it."""
         found = [
-            pl.Series(f.name, [carried(document.get(f.name), f) for document in documents], f.dtype)
+            pl.Series(f.name, [carried(value, f) for value in objects(held[f.name])], f.dtype)
             for f in self.fields
         ]
         if self._nested:
@@ -86,7 +89,7 @@ class DocumentKey:
 
     def around(self, sorted_rows: pl.DataFrame) -> Filter:
         """From the first row's key to the last one's."""
-        ends = packing.documents(self.encoded(sorted_rows[[0, -1]])).payloads.to_pylist()
+        ends = self.as_documents(sorted_rows[[0, -1]])
         (name,) = self.names
         return {name: {"$gte": decoded(ends[0])[name], "$lte": decoded(ends[1])[name]}}
 

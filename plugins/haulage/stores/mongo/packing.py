@@ -1,6 +1,5 @@
 """BSON's framing, for a whole column of values at a time: https://bsonspec.org/spec.html"""
 
-import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,8 +14,13 @@ from numpy.typing import NDArray
 _BINARY = pa.large_binary()
 _NOTHING, _END = pa.scalar(b"", _BINARY), pa.scalar(b"\0", _BINARY)
 
+Mask = NDArray[np.bool_]
+Places = NDArray[np.integer[Any]]
+
 
 class Type(IntEnum):
+    ABSENT = 0
+    """Not BSON's: the document lacks this field."""
     DOUBLE = 1
     STRING = 2
     DOCUMENT = 3
@@ -25,6 +29,7 @@ class Type(IntEnum):
     BOOLEAN = 8
     DATE = 9
     NULL = 10
+    REGEX = 11
     INT32 = 16
     INT64 = 18
     DECIMAL128 = 19
@@ -41,12 +46,29 @@ class Values:
     def of(cls, kind: Type, payloads: pa.LargeBinaryArray) -> "Values":
         return cls(np.full(len(payloads), kind, np.uint8), payloads)
 
-    def null_where(self, given: pl.Series) -> "Values":
-        if not given.has_nulls():
+    def __getitem__(self, places: Places) -> "Values":
+        return Values(self.types[places], self.payloads.take(places))
+
+    def blanked(self, where: Mask, kind: Type = Type.ABSENT) -> "Values":
+        """With some values absent, or null."""
+        if not where.any():
             return self
-        nulls = given.is_null().to_numpy()
-        types = np.where(nulls, Type.NULL, self.types).astype(np.uint8)
-        return Values(types, pc.if_else(nulls, _NOTHING, self.payloads))
+        return Values(np.where(where, np.uint8(kind), self.types), pc.if_else(where, _NOTHING, self.payloads))
+
+    def or_else(self, other: "Values") -> "Values":
+        return Values(
+            np.where(self.present, self.types, other.types),
+            pc.if_else(self.present, self.payloads, other.payloads),
+        )
+
+    @property
+    def present(self) -> Mask:
+        return self.types.astype(bool)
+
+    def unlike(self, other: "Values") -> Mask:
+        """Where the bytes differ, whatever they mean."""
+        unequal: Mask = pc.not_equal(self.payloads, other.payloads).to_numpy(zero_copy_only=False)
+        return unequal | np.not_equal(self.types, other.types)
 
 
 def packed(numbers: NDArray[Any], widths: NDArray[Any] | None = None) -> pa.LargeBinaryArray:
@@ -54,8 +76,8 @@ def packed(numbers: NDArray[Any], widths: NDArray[Any] | None = None) -> pa.Larg
     width = numbers.itemsize * (numbers.shape[1] if numbers.ndim > 1 else 1)
     raw = np.ascontiguousarray(numbers).view(np.uint8).reshape(-1, width)
     if widths is None:
-        return _sliced(raw, np.arange(len(raw) + 1) * width)
-    return _sliced(raw[np.arange(width) < widths[:, None]], _offsets(widths))
+        return sliced(raw, np.arange(len(raw) + 1) * width)
+    return sliced(raw[np.arange(width) < widths[:, None]], _offsets(widths))
 
 
 def strings(text: pl.Series) -> Values:
@@ -70,12 +92,18 @@ def binaries(blobs: pl.Series) -> Values:
 
 
 def documents(fields: Mapping[str, Values]) -> Values:
-    pieces = []
-    for name, values in fields.items():
-        heads = np.tile(np.frombuffer(f"?{name}\0".encode(), np.uint8), (len(values.types), 1))
-        heads[:, 0] = values.types
-        pieces += [packed(heads), values.payloads]
+    pieces = (piece for name, values in fields.items() for piece in (_heads(name, values), values.payloads))
     return Values.of(Type.DOCUMENT, _framed(*pieces))
+
+
+def _heads(name: str, values: Values) -> pa.LargeBinaryArray | pa.Scalar:
+    """What comes before each payload: its type and its name."""
+    types = values.types
+    if len(types) and types[0] and (types == types[0]).all():
+        return pa.scalar(bytes(types[:1]) + f"{name}\0".encode(), _BINARY)
+    heads = np.tile(np.frombuffer(f"?{name}\0".encode(), np.uint8), (len(types), 1))
+    heads[:, 0] = types
+    return packed(heads, None if types.all() else values.present * heads.shape[1])
 
 
 def arrays(elements: Values, lengths: NDArray[Any]) -> Values:
@@ -84,24 +112,13 @@ def arrays(elements: Values, lengths: NDArray[Any]) -> Values:
     places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
     names = pa.array(places).cast(pa.large_string()).cast(_BINARY)
     members = _joined(packed(elements.types), names, _END, elements.payloads)
-    data, starts = _contents(members)
-    return Values.of(Type.ARRAY, _framed(_sliced(data, starts[offsets])))
-
-
-def split(array: bytes) -> pl.Series:
-    """The documents in an array. Only each one's size tells where the next begins."""
-    size_at, at, end = struct.Struct("<i").unpack_from, 4, len(array) - 1
-    bounds: list[int] = []
-    while at < end:
-        start = array.index(0, at) + 1
-        at = start + size_at(array, start)[0]
-        bounds += (start, at)
-    return pl.Series(_sliced(array, np.array(bounds or [0], np.int64))).gather_every(2)
+    data, starts = contents(members)
+    return Values.of(Type.ARRAY, _framed(sliced(data, starts[offsets])))
 
 
 def streams(parts: pl.Series, most_bytes: int, most_parts: int) -> Iterator[tuple[int, bytes]]:
     """Documents one after another, in pieces, each with the place of its first document."""
-    data, starts = _contents(as_arrow(parts))
+    data, starts = contents(as_arrow(parts))
     first = 0
     while first < len(parts):
         fitting = int(np.searchsorted(starts, starts[first] + most_bytes, "right")) - 1
@@ -114,8 +131,9 @@ def as_arrow(values: pl.Series) -> pa.LargeBinaryArray:
     return values.rechunk().to_arrow().cast(_BINARY)
 
 
-def _framed(*pieces: pa.LargeBinaryArray) -> pa.LargeBinaryArray:
-    return _joined(_int32(sum(map(_sizes, pieces), start=np.int64(5))), *pieces, _END)
+def _framed(*pieces: pa.LargeBinaryArray | pa.Scalar) -> pa.LargeBinaryArray:
+    sizes = (len(piece.as_py()) if isinstance(piece, pa.Scalar) else _sizes(piece) for piece in pieces)
+    return _joined(_int32(sum(sizes, start=np.int64(5))), *pieces, _END)
 
 
 def _joined(*pieces: pa.LargeBinaryArray | pa.Scalar) -> pa.LargeBinaryArray:
@@ -127,18 +145,18 @@ def _int32(numbers: NDArray[Any] | np.int64) -> pa.LargeBinaryArray:
 
 
 def _sizes(array: pa.LargeBinaryArray) -> NDArray[np.int64]:
-    return np.diff(_contents(array)[1])
+    return np.diff(contents(array)[1])
 
 
 def _offsets(sizes: NDArray[Any]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
-def _sliced(data: object, offsets: NDArray[np.int64]) -> pa.LargeBinaryArray:
+def sliced(data: object, offsets: NDArray[np.int64]) -> pa.LargeBinaryArray:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(_BINARY, len(offsets) - 1, buffers)
 
 
-def _contents(array: pa.LargeBinaryArray) -> tuple[pa.Buffer, NDArray[np.int64]]:
+def contents(array: pa.LargeBinaryArray) -> tuple[pa.Buffer, NDArray[np.int64]]:
     _, offsets, data = array.buffers()
     return data, np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8)

@@ -16,8 +16,6 @@ from haulage.stores.protocol import Shape, Store, Target
 class MongoStore(Store):
     place = "collection"
 
-    place = "collection"
-
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._client: Client | None = None

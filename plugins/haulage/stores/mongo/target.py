@@ -5,33 +5,34 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 from pymongo.errors import CollectionInvalid
 
 from haulage.data.batch import ROW, Batch, all_rejects, no_rejects, rejects_for
 from haulage.data.convert import fit
-from haulage.data.keys import Span, matching, not_matching
+from haulage.data.keys import Span, matching
 from haulage.data.schema import Kind, Schema
 from haulage.stores.connection import Connection
-from haulage.stores.mongo import commands, failures, packing, preflight
+from haulage.stores.mongo import commands, failures, packing, preflight, unpacking
 from haulage.stores.mongo.catalog import Description, describe
 from haulage.stores.mongo.commands import Collection
 from haulage.stores.mongo.decoding import Document, decoded
 from haulage.stores.mongo.encoding import encoded, prepared, stored
 from haulage.stores.mongo.key import ID, DocumentKey
 from haulage.stores.mongo.lookup import Lookup
-from haulage.stores.mongo.updates import Update, Updates
+from haulage.stores.mongo.updates import STATEMENT, UPDATES, Updates
 from haulage.stores.protocol import MATCH, Difference, Shape, Target
 
 _DOCUMENT = "__haulage_document"
 _COMPARED = "__haulage_compared"
 """The document without the fields that are never compared."""
-_UPDATE = "__haulage_update"
 _OURS, _HELD = "__haulage_ours", "__haulage_held"
 
 _MAX_DOCUMENT_BYTES = 16 << 20
 _ALWAYS_COUNTED = 1_000_000
 _TRIES_A_VALUE = 20
+_FEW_DOCUMENTS = 1000
 
 
 class MongoTarget(Target):
@@ -48,6 +49,8 @@ class MongoTarget(Target):
         self._key = key
         self._schema = Schema(tuple(columns.values()), shape.fields.key, owner=shape.spec.label)
         self._values = [column for column in self._schema if column.name not in self.key]
+        self._held_order: list[str] = []
+        """How most documents order their fields, of late. Ours in that order can be compared as bytes."""
 
     @property
     def schema(self) -> Schema:
@@ -98,9 +101,10 @@ class MongoTarget(Target):
         columns = sorted([*self._key.fields, *self._values], key=lambda column: column.name != ID)
         fields = {column.name: encoded(rows[column.name], column) for column in columns}
         whole = compared = pl.Series(packing.documents(fields).payloads)
-        if len(self._compared) < len(fields):
-            watched = {name: values for name, values in fields.items() if name in self._compared}
-            compared = pl.Series(packing.documents(watched).payloads)
+        watched = set(self._compared)
+        order = [name for name in self._held_order or fields if name in watched]
+        if order != list(fields):
+            compared = pl.Series(packing.documents({name: fields[name] for name in order}).payloads)
         batch = replace(
             batch, frame=batch.frame.with_columns(whole.alias(_DOCUMENT), compared.alias(_COMPARED))
         )
@@ -111,28 +115,24 @@ class MongoTarget(Target):
 
     def compare(self, rows: pl.DataFrame, span: Span | None = None) -> Difference:
         """The rows' own first and last key make a tighter range than `span`."""
-        rows = rows.drop(Difference.FIELD, _UPDATE, strict=False)
-        ours, found = rows[_COMPARED], pl.repeat(False, rows.height, eager=True)
-        updates: dict[int, Update] = {}
-        settled: set[int] = set()
-        needed, documents = self._updates.needed, rows[_DOCUMENT]
+        rows = rows.drop(Difference.FIELD, STATEMENT, strict=False)
+        identical, present = np.zeros((2, rows.height), bool)
+        updates, found = self._updates, [pl.DataFrame(schema={_OURS: pl.Int64, **UPDATES})]
         with self._errors():
-            for held in self._lookup.documents(rows, self._compared):
-                same = ours.is_in(held.implode())
-                found |= same
-                if same.sum() == len(held):
-                    continue
-                for at, document in self._paired(rows, held.filter(~held.is_in(ours.implode()))):
-                    settled.add(at)
-                    if update := needed(decoded(documents[at]), document):
-                        updates[at] = update
+            for match in self._lookup.matches(rows, rows[_COMPARED], self._compared, self._reads_whole):
+                identical[match.identical] = present[match.differing] = True
+                if len(match.differing) > len(match.identical) + _FEW_DOCUMENTS:
+                    # An update appends the fields that a document lacks, sorted by name.
+                    self._held_order = list(dict.fromkeys([*decoded(match.example), *sorted(self._compared)]))
+                if len(match.differing):
+                    ours = unpacking.fields(rows[_DOCUMENT].gather(match.differing), list(updates.rules))
+                    found.append(
+                        updates.needed(ours, match.held).insert_column(0, pl.Series(_OURS, match.differing))
+                    )
+        needed = pl.concat(found).drop_nulls(Difference.FIELD).unique(_OURS).sort(_OURS)
         # Shards can each hold a document with one `_id`. One that equals ours is ours.
-        places = sorted(at for at in updates if not found[at])
-        changed = rows[pl.Series(places, dtype=pl.UInt32)].with_columns(
-            pl.Series(Difference.FIELD, [updates[at].field for at in places], pl.String),
-            pl.Series(_UPDATE, [updates[at].statement for at in places], pl.Binary),
-        )
-        return Difference(rows.filter(~found.scatter(sorted(settled), True)), changed)
+        needed = needed.filter(~identical[needed[_OURS]])
+        return Difference(rows.filter(~(identical | present)), rows[needed[_OURS]].hstack(needed.drop(_OURS)))
 
     def write(self, difference: Difference) -> pl.DataFrame:
         with self._errors():
@@ -141,20 +141,11 @@ class MongoTarget(Target):
     def absent(self, keys: pl.DataFrame) -> pl.DataFrame:
         if keys.is_empty():
             return keys
-        # The order of a projection's fields depends on the index or the document that it came from.
-        by_bytes = len(self._key.fields) == 1
-        ours, lacking = (
-            pl.Series(packing.documents(self._key.encoded(keys)).payloads),
-            keys.with_row_index(_OURS),
-        )
+        present = np.zeros(keys.height, bool)
         with self._errors():
-            for held in self._lookup.documents(keys, self._key.names):
-                if by_bytes:
-                    lacking = lacking.filter(~ours.gather(lacking[_OURS]).is_in(held.implode()))
-                    held = held.filter(~held.is_in(ours.implode())) if lacking.height else held.clear()
-                for others, _ in self._lookup.opened(held):
-                    lacking = not_matching(lacking, others)
-        return lacking.drop(_OURS)
+            for match in self._lookup.matches(keys, self._key.as_documents(keys), self._key.names):
+                present[match.identical] = present[match.differing] = True
+        return keys.filter(~present)
 
     def count(self, span: Span | None = None) -> int | None:
         query = self._key.within(span)
@@ -204,17 +195,10 @@ class MongoTarget(Target):
     def respell(self, rows: pl.DataFrame) -> None:
         if ID in self._key.names:
             return  # It cannot change, so these rows end up rejected.
-        spellings = packing.documents(self._key.encoded(rows)).payloads.to_pylist()
+        spellings = self._key.as_documents(rows)
         with self._errors():
             for query, spelling in zip(self._key.each(rows), spellings, strict=True):
                 self._collection.update_one(query, {"$set": decoded(spelling)}, **self._lookup.options)
-
-    def _paired(self, rows: pl.DataFrame, documents: pl.Series) -> Iterator[tuple[int, Document]]:
-        """Those documents that have the key of a row, each with that row's place."""
-        ours = pl.DataFrame([rows[name] for name in self.key]).with_row_index(_OURS)
-        for keys, contents in self._lookup.opened(documents):
-            pairs = ours.join(keys.with_row_index(_HELD), self.key).select(_OURS, _HELD)
-            yield from ((at, contents[held]) for at, held in pairs.iter_rows())
 
     def _insert(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         held = {*self._key.names, *(column.name for column in self._values)}
@@ -236,14 +220,14 @@ class MongoTarget(Target):
     def _update(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         if rows.is_empty():
             return
-        stuck = rows.filter(rows[_UPDATE].is_null())
+        stuck = rows.filter(rows[STATEMENT].is_null())
         reason = "is of another type in the document, so `min` or `max` cannot compare the two"
         yield rejects_for(stuck, stuck[Difference.FIELD], reason)
-        rows = rows.filter(rows[_UPDATE].is_not_null())
+        rows = rows.filter(rows[STATEMENT].is_not_null())
         moves = rows[Difference.FIELD].is_in(self._description.sharding.fields)
         staying, moving = rows.filter(~moves), rows.filter(moves)
-        yield _rejects(staying, commands.write(self._collection, "update", staying[_UPDATE]))
-        yield _rejects(moving, commands.update_singly(self._collection, moving[_UPDATE]))
+        yield _rejects(staying, commands.write(self._collection, "update", staying[STATEMENT]))
+        yield _rejects(moving, commands.update_singly(self._collection, moving[STATEMENT]))
 
     @cached_property
     def _description(self) -> Description:
@@ -251,13 +235,21 @@ class MongoTarget(Target):
             return describe(self._collection)
 
     def _forget(self) -> None:
-        self.__dict__.pop("_description", None)
+        for known in ("_description", "_lookup", "_reads_whole"):
+            vars(self).pop(known, None)
 
-    @property
+    @cached_property
     def _lookup(self) -> Lookup:
         has_text = any(column.kind in (Kind.TEXT, Kind.TIME) for column in self._key.columns)
         collation = self._description.collation(self._key.names) if has_text else None
         return Lookup(self._collection, self._key, collation)
+
+    @cached_property
+    def _reads_whole(self) -> bool:
+        """Picking fields costs the server a fifth more, in vain if documents seem to have no others."""
+        written = {ID, *(column.name for column in self._values)}
+        sample = self._collection.find_one() or {}
+        return set(self._compared) >= {*written, *sample}
 
     @property
     def _compared(self) -> list[str]:
@@ -270,7 +262,7 @@ class MongoTarget(Target):
         sharding = self._description.sharding
         names = sorted((column.name for column in self._values), key=lambda name: name not in sharding.fields)
         address = [*self._key.names, *sharding.key]
-        return Updates({name: self.shape.rule(name) for name in names}, address, self._lookup.options)
+        return Updates({name: self.shape.rule(name) for name in names}, address, **self._lookup.options)
 
     def _errors(self) -> AbstractContextManager[None]:
         return failures.translated(self._connection)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from haulage.data.checked import Checked, patched
 from haulage.data.convert import utf8_text
@@ -15,6 +16,7 @@ from haulage.stores.mysql.json_numbers import at_risk, exact_numbers
 ANY_SIZE = 4 << 20
 """What to assume of a value that has no limit."""
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\0": "\\0"}
+_X_IN_POINT = 9, 17
 _PLAIN = MySQLColumn("", "", "")
 
 
@@ -23,10 +25,11 @@ def definition_of(column: Column) -> MySQLColumn:
 
 
 def selected(column: Column, name: str) -> str:
-    """An expression whose text holds the whole value."""
+    """An expression whose bytes hold the whole value."""
     definition = definition_of(column)
     if column.kind is Kind.FLOAT:
-        return f"{name} * 1e0"  # A FLOAT is printed with six digits, and a DOUBLE(20,4) with four places.
+        # A point holds the number's own bytes. As text a FLOAT has six digits, and a DOUBLE is slow to print.
+        return f"POINT({name}, 0e0)"
     if definition.base == "bit" or (column.kind is Kind.DECIMAL and "zerofill" in definition.type):
         return f"{name} + 0"
     if column.kind is Kind.TEXT and not (definition.charset or "utf").startswith(("utf", "latin1")):
@@ -59,15 +62,19 @@ def value_sizes(rows: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
 
 def parse(chunks: Sequence[pa.StructArray], columns: Sequence[Column]) -> list[Checked]:
     """From the driver's bytes, a struct a row."""
-    raw = pl.DataFrame(pa.Table.from_struct_array(pa.chunked_array(chunks)))
-    return [_typed(values.rechunk(), column) for values, column in zip(raw, columns, strict=True)]
+    return list(map(_typed, pa.concat_arrays(chunks).flatten(), columns))
 
 
-def _typed(raw: pl.Series, column: Column) -> Checked:
-    if column.kind is Kind.BYTES:
-        return Checked(raw)
-    wide = pl.Float64 if column.kind is Kind.FLOAT else column.dtype
-    return utf8_text(raw).map(lambda text: text.cast(wide).cast(column.dtype))
+def _typed(raw: pa.LargeBinaryArray, column: Column) -> Checked:
+    match column.kind:
+        case Kind.BYTES:
+            return Checked(pl.Series(raw))
+        case Kind.INT:
+            return Checked(pl.Series(raw.cast(pa.uint64() if column.dtype == pl.UInt64 else pa.int64())))
+        case Kind.FLOAT:
+            x = pl.Series(pc.binary_slice(raw, *_X_IN_POINT))
+            return Checked(x.bin.reinterpret(dtype=pl.Float64).cast(column.dtype))
+    return utf8_text(pl.Series(raw))
 
 
 def literals(values: pl.Series, column: Column) -> pl.Series:
