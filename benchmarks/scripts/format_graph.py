@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.scripts.parallel import BATCH, connect, settings
-from haulage.threads import one_thread_each
+from haulage.tuning import tune_process
 
 
 def with_haulage(job_file: str) -> int:
     """As a partition does, except that it forgets which brands its earlier batches had."""
-    one_thread_each()
+    tune_process()
     from haulage.airflow.connections import resolve
     from haulage.engine.planning import make_plan
     from haulage.engine.records import Options

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from haulage.errors import HaulageError
-from haulage.threads import one_thread_each
+from haulage.tuning import tune_process
 
 NOT_RECONCILED, WRONG_JOB = 1, 2
 
@@ -214,7 +214,7 @@ def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def main() -> None:
-    one_thread_each()
+    tune_process()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logger = logging.getLogger("haulage")

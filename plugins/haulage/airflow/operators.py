@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from haulage.airflow.names import FAILURE
 from haulage.errors import HaulageError, JobError
 from haulage.job import Job
-from haulage.threads import one_thread_each
+from haulage.tuning import tune_process
 
 
 class FinalFailure(SystemExit):
@@ -31,7 +31,7 @@ class _Step(BaseOperator):
         self.job = job
 
     def execute(self, context: Context) -> Any:
-        one_thread_each()
+        tune_process()
         from haulage.airflow import tasks
 
         # Transforms are imported from the project, which holds the DAGs folder.

@@ -61,5 +61,5 @@ class Batch:
         known = all_rejects([self.rejects, *rejects])
         return replace(self, frame=without(self.frame, known), rejects=known)
 
-    def rejecting_where(self, wrong: pl.Series | pl.Expr, name: str, reason: str) -> "Batch":
-        return self.rejecting(rejects_for(self.frame.filter(wrong), name, reason))
+    def rejecting_where(self, wrong: pl.Series, name: str, reason: str) -> "Batch":
+        return self.rejecting(rejects_for(self.frame.filter(wrong), name, reason)) if wrong.any() else self

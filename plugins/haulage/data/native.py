@@ -34,7 +34,7 @@ def to_native(values: pl.Series, column: Column, lossy: bool = False) -> Checked
         case Kind.DATETIME:
             moments = convert(values, column, replace(exact, scale=6), lossy)
             return moments.map(
-                lambda text: text.str.to_datetime(f"{_SECONDS}%.6f", time_unit="us", strict=False)
+                lambda text: text.str.to_datetime(f"{_SECONDS}.%6f", time_unit="us", strict=False)
             )
         case Kind.TIME:
             durations = convert(values, column, replace(exact, scale=6), lossy)

@@ -42,7 +42,7 @@ class DirectSync:
             if ahead:
                 stores = stack.enter_context(closing(Stores(self._run.connections)))
                 source = move.changed(retried(lambda: open_source(move.job, stores, move.options)))
-            read = partial(source.read, rows=self._batch_rows, columns=self._key if marks else None)
+            read = partial(source.read, rows=self._batch_rows, columns=self._key if marks else move.inputs)
             each_page(read, span, self._sync_fresh, ahead)
 
     def sync_keys(self, keys: pl.DataFrame) -> None:
@@ -89,7 +89,7 @@ class DirectSync:
 
         # Reading a range costs a third of fetching the same rows by key.
         if looks == _SECOND_LOOKS and 3 * written.height > page.frame.height:
-            for fresh in self._move.source.read(page.span, self._batch_rows):
+            for fresh in self._move.source.read(page.span, self._batch_rows, self._move.inputs):
                 sync_if_moved(fresh)
         else:
             self._move.fetch(written[self._key], sync_if_moved)

@@ -96,12 +96,6 @@ class Move:
         return self.whole_source
 
     @property
-    def changed_table(self) -> Table:
-        source = self.source
-        assert isinstance(source, Table)
-        return source
-
-    @property
     def _shapeless(self) -> bool:
         """A queue with no readable message has no columns to check a target by, or to create one with."""
         source = self.whole_source
@@ -196,13 +190,27 @@ class Move:
             enriched = self.looked_up(batch.rejecting(rejects_for(batch.frame, error.field, str(error))))
         handle(self.transform.apply(enriched) if self.transform and transform else enriched, batch.frame)
 
-    def key_inputs(self, legs: Sequence[Leg]) -> list[str] | None:
-        """The source columns that decide which keys these targets get. None if it takes whole rows."""
-        names = [name for leg in legs for name in leg.projection.inputs(leg.key)]
-        return None if self.transform or set(names) & set(self.job.lookups) else names
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The source columns that the job uses. The others are not read."""
+        if self.transform:
+            return self.whole_source.schema.names
+        selected = (name for leg in self.legs for name in leg.projection.inputs(list(leg.projection.select)))
+        matched = (name for lookup in self.job.lookups.values() for name in lookup.match)
+        return [*selected, *matched, *filter(None, [self.job.source.changed_at])]
 
-    def keys_yielded(self, page: Page, leg: Leg, whole_rows: bool) -> Batch:
-        if not whole_rows:
+    def key_inputs(self, legs: Sequence[Leg]) -> list[str]:
+        """The source columns that decide which keys these targets get."""
+        if any(map(self._key_is_derived, legs)):
+            return self.inputs
+        return [name for leg in legs for name in leg.projection.inputs(leg.key)]
+
+    def _key_is_derived(self, leg: Leg) -> bool:
+        return bool(self.transform or set(leg.projection.inputs(leg.key)) & set(self.job.lookups))
+
+    def keys_yielded(self, page: Page, leg: Leg) -> Batch:
+        """`page` has the `key_inputs`."""
+        if not self._key_is_derived(leg):
             return leg.keys(page.batch)
         parts: list[Batch] = []
         self.in_parts(page.batch, lambda batch, _: parts.append(leg.keys(batch)))
@@ -216,7 +224,7 @@ class Move:
 
         def fetch_part(start: int, end: int) -> None:
             try:
-                page = self.table.fetch(values[start:end], columns)
+                page = self.table.fetch(values[start:end], self.inputs if columns is None else columns)
             except TooLargeError:
                 if end - start == 1:
                     raise
@@ -233,15 +241,15 @@ class Move:
         if leg.link is None:
             return keys
         values = leg.link.source_values(keys, leg.target.schema)
-        columns, kept = self.key_inputs([leg]), [keys.clear()]
+        kept = [keys.clear()]
 
         def sort_out(page: Page, start: int) -> None:
-            yielded = self.keys_yielded(page, leg, whole_rows=columns is None)
+            yielded = self.keys_yielded(page, leg)
             kept.append(matching(keys, yielded.frame[leg.key]))
             asked = page.frame[MATCH].gather(yielded.rejects[ROW]) + start
             kept.append(keys[values[ROW].gather(asked)])
 
-        self.fetch(values.drop(ROW), sort_out, columns)
+        self.fetch(values.drop(ROW), sort_out, self.key_inputs([leg]))
         return pl.concat(kept)
 
 

@@ -44,7 +44,7 @@ class PageSync:
                 for conn in page.frame[SHARD_COLUMNS[0]].unique() if len(conns) > 1 else conns:
                     transactions.enter_context(move.stores(conn).transaction())
                 # Locked before the lookups, so that a flag set again meanwhile waits for our mark.
-                page = move.table.fetch(page.frame[key], lock=True)
+                page = move.table.fetch(page.frame[key], move.inputs, lock=True)
             move.in_parts(page.batch, lambda batch, rows: self._sync_batch(batch, rows, span, entry, sent))
             if self.marks:
                 move.table.mark(without(page.frame, entry.rejected)[key], self.marks)

@@ -25,7 +25,9 @@ from haulage.stores.protocol import PartsFor, Table
 
 log = logging.getLogger(__name__)
 
-_PARALLEL_FROM = 200_000
+_PARALLEL_FROM = 100_000
+_SHARED_ROWS = 200_000
+"""Small tables share a task, up to this many rows."""
 _PARTITION_ROWS = 2_000_000
 """Tens of seconds of work, against a task's own cost of about one."""
 _TABLE_COST = 2_000
@@ -105,7 +107,7 @@ def _plan_table(run: Run, table: TablePlan, watermark: Watermark | None, max_tas
     move = run.new_move(table)
     preflight = Preflight(move)
     preflight.check_source()
-    within, parts_for = _id_range(move), _parts_for(move, max_tasks)
+    within, parts_for = _id_range(move), _parts_for(preflight, max_tasks)
     if isinstance(move.whole_source, Table):
         preflight.check_targets(move.whole_source.first_spans(within))
         table.meaning = move.meaning
@@ -152,13 +154,14 @@ def _id_range(move: Move) -> Span:
     )
 
 
-def _parts_for(move: Move, max_tasks: int) -> PartsFor:
-    job = move.job
+def _parts_for(preflight: Preflight, max_tasks: int) -> PartsFor:
+    move, job = preflight.move, preflight.move.job
 
     def parts(rows: int) -> int:
+        plain_rows = rows * preflight.row_weight
         # A multiple of the concurrency, so that no worker is left idle at the end.
-        rounds = math.ceil(rows / (job.concurrency * _PARTITION_ROWS))
-        slow_rows = rows * (4 if job.lookups or job.source.mark_done else 1)
+        rounds = math.ceil(plain_rows / (job.concurrency * _PARTITION_ROWS))
+        slow_rows = plain_rows * (4 if job.lookups or job.source.mark_done else 1)
         automatic = rounds * job.concurrency if slow_rows >= _PARALLEL_FROM else 1
         return min(max_tasks, move.options.partitions or job.partitions or automatic)
 
@@ -200,8 +203,8 @@ def _tasks(plan: Plan, tables: Sequence[list[Task]], max_tasks: int) -> list[Tas
         for task in singles:
             task.label = f"{plan.tables[task.pieces[0].table].name}: {task.label}"
     alone = {tasks[0].pieces[0] for tasks in tables if len(tasks) == 1}
-    room = _PARALLEL_FROM
-    while len(groups := _packed(singles, room, alone if room == _PARALLEL_FROM else None)) > max_tasks:
+    room = _SHARED_ROWS
+    while len(groups := _packed(singles, room, alone if room == _SHARED_ROWS else None)) > max_tasks:
         room *= 2
     return [_joined(plan, group) for group in groups]
 

@@ -21,6 +21,7 @@ from haulage.stores.protocol import Page, Source, Table
 
 _SAMPLE_ROWS = 200
 _WHOLE_COLUMN = 0.8
+_ORDINARY_COLUMNS, _ORDINARY_BYTES = 15, 400
 
 
 class NeedsLossyError(JobError):
@@ -35,6 +36,8 @@ class Preflight:
     notes: list[str] = field(default_factory=list)
     samples: list[Batch] = field(default_factory=list)
     """Some encoded rows for each target."""
+    row_weight: int = 1
+    """How many ordinary rows one of the sample's is as much work as, by its width or its size."""
 
     def check_source(self) -> None:
         move, job = self.move, self.move.job
@@ -64,6 +67,8 @@ class Preflight:
         """`spans` are where a sample can be read."""
         move = self.move
         page = _first_page(move.whole_source, spans)
+        row_bytes = int(page.frame.estimated_size()) // max(1, page.frame.height)
+        self.row_weight = max(1, page.frame.width // _ORDINARY_COLUMNS, row_bytes // _ORDINARY_BYTES)
         if move.transform:
             move.plan.transformed = self._learn_transform(page)
         for leg in move.legs:

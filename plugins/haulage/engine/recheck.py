@@ -45,13 +45,9 @@ class Recheck:
         if move.job.source.mark_done:
             # The rows no longer match `where`. They were read back in the transaction that marked them.
             return
-        if any(count is not None for count in self.counted) or any(
-            leg.target.costly_reads for leg in move.legs
-        ):
-            span = move.plan.spans[outcome.piece.index] if not move.job.staged else None
-            self.source_moved = bool(
-                span and retried(lambda: move.changed_table.count(span)) != outcome.source_rows
-            )
+        if not move.job.staged and not move.plan.since:
+            span = move.plan.spans[outcome.piece.index]
+            self.source_moved = retried(lambda: move.table.count(span)) != outcome.source_rows
         counts = zip(self.counted, outcome.target_rows, outcome.tallies, strict=True)
         self.doubted = [
             at
@@ -137,7 +133,7 @@ class Recheck:
         """The source keys of the rows for which some target lacks a key."""
         numbers = []
         for leg in legs:
-            keys = move.keys_yielded(page, leg, whole_rows=move.key_inputs(legs) is None).frame
+            keys = move.keys_yielded(page, leg).frame
             keys = keys.unique(leg.key) if move.transform or leg.presence_only else keys
             numbers.append(leg.target.absent(keys)[ROW] if keys.height else keys[ROW])
         return page.frame[pl.concat(numbers).unique().sort()][list(page.schema.key)]

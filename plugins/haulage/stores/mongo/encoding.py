@@ -44,7 +44,7 @@ def prepared(values: pl.Series, column: Column, lossy: bool = False) -> Checked:
             fields = [prepared(values.struct.field(child.name), child, lossy) for child in column.children]
             return as_structs(values, fields)
         case Kind.DATE | Kind.DATETIME:
-            pattern = "%Y-%m-%d" if column.kind is Kind.DATE else "%Y-%m-%d %H:%M:%S%.3f"
+            pattern = "%Y-%m-%d" if column.kind is Kind.DATE else "%Y-%m-%d %H:%M:%S.%3f"
             moments = values.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
             return parsed(values, moments.to_physical(), "is a zero or impossible date")
         case Kind.DECIMAL:

@@ -132,7 +132,7 @@ def as_arrow(values: pl.Series) -> pa.LargeBinaryArray:
 
 
 def _framed(*pieces: pa.LargeBinaryArray | pa.Scalar) -> pa.LargeBinaryArray:
-    sizes = (len(piece.as_py()) if isinstance(piece, pa.Scalar) else _sizes(piece) for piece in pieces)
+    sizes = (np.int64(len(p.as_py())) if isinstance(p, pa.Scalar) else _sizes(p) for p in pieces)
     return _joined(_int32(sum(sizes, start=np.int64(5))), *pieces, _END)
 
 
@@ -152,8 +152,8 @@ def _offsets(sizes: NDArray[Any]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
-def sliced(data: object, offsets: NDArray[np.int64]) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+def sliced(data: object, offsets: Places) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(_BINARY, len(offsets) - 1, buffers)
 
 

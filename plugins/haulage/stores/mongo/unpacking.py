@@ -50,13 +50,9 @@ def fields(documents: pl.Series, names: Sequence[str]) -> dict[str, Values]:
         end = start + _FIXED[kinds] + _STATED[kinds] * _int32_at(buffer, start)
         if (patterns := kinds == Type.REGEX).any():
             end[patterns] = _past_zero(buffer, _past_zero(buffer, start[patterns]))
-        named = (
-            pc.index_in(_cut(buffer, at + 1, start - 1), wanted).fill_null(len(names)).to_numpy()
-        )
+        named = pc.index_in(_cut(buffer, at + 1, start - 1), wanted).fill_null(len(names)).to_numpy()
         types[named, which], starts[named, which], ends[named, which], at = kinds, start, end, end
-    return {
-        name: Values(types[n], _cut(buffer, starts[n], ends[n])) for n, name in enumerate(names)
-    }
+    return {name: Values(types[n], _cut(buffer, starts[n], ends[n])) for n, name in enumerate(names)}
 
 
 def _cut(data: bytes | pa.Buffer, starts: Places, ends: Places) -> pa.LargeBinaryArray:

@@ -98,8 +98,9 @@ def _bytes_decide(new: Values, old: Values) -> Mask:
         | ((new.types == Type.DOUBLE) & is_finite)
         | ((new.types == Type.DECIMAL128) & (new_end == old_end).to_numpy())
     )
-    certain: Mask = (new.types == Type.NULL) | np.isin(old.types, [Type.NULL, Type.ABSENT])
-    return certain | ((new.types == old.types) & spelt_once)
+    one_is_null = (new.types == Type.NULL) | np.isin(old.types, [Type.NULL, Type.ABSENT])
+    certain: Mask = one_is_null | ((new.types == old.types) & spelt_once)
+    return certain
 
 
 def _step(rule: str, new: Any, old: Any) -> Document:

@@ -39,7 +39,7 @@ _ADVICE = {
 # Zero dates and a zero in an AUTO_INCREMENT column are values like any other.
 _MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
 # The user's `where` is written for a server with these.
-_KEPT_MODES = {"ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "IGNORE_SPACE"}
+_KEPT_MODES = "ANSI_QUOTES", "PIPES_AS_CONCAT", "HIGH_NOT_PRECEDENCE", "IGNORE_SPACE"
 
 
 def timeout_of(connection: Connection) -> int:
@@ -76,10 +76,9 @@ def connect(connection: Connection, batch_folder: str | None, patient: bool) -> 
         multi_statements=False,
         local_infile=False,
     )
-    driver.query("SELECT @@sql_mode")
-    kept = _KEPT_MODES.intersection(driver.store_result().fetch_row()[0][0].decode().split(","))
+    kept = ", ".join(f"IF(FIND_IN_SET('{mode}', @@sql_mode), '{mode}', NULL)" for mode in _KEPT_MODES)
     driver.query(
-        f"SET time_zone = '+00:00', sql_mode = '{','.join([_MODE, *kept])}', sql_safe_updates = 0, "
+        f"SET time_zone = '+00:00', sql_mode = CONCAT_WS(',', '{_MODE}', {kept}), sql_safe_updates = 0, "
         "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, "
         # Texts that differ only past this many bytes would otherwise sort as equal, and paging skip one.
         f"max_sort_length = 4096, lock_wait_timeout = {_TIMEOUT // 2}"

@@ -28,6 +28,7 @@ from haulage.stores.sql.store import Fetched, SqlStore, row_groups
 
 _BUFFER_BYTES = 128 << 20
 """A result that cannot be larger is taken whole, which is quicker than row by row."""
+_FETCH_BYTES = 32 << 20
 _NO_SUCH_TABLE = 1146
 _SORTS_BY_NUMBER = "sorts by number"
 _SORTED_LENGTH = 768
@@ -156,13 +157,12 @@ class MySQLStore(SqlStore):
     ) -> Fetched:
         row_type = pa.struct([(str(at), pa.large_binary()) for at in range(len(columns))])
         largest = values.largest_row(columns)
-        step = max(1, min(2000, (16 << 20) // largest))
         chunks, size, complete = [pa.array([], row_type)], 0, True
         with self._open() as driver:
             driver.query(f"SELECT {', '.join(map(values.selected, columns, names))} {rest}".encode())
             whole = limit is not None and largest < values.ANY_SIZE and limit * largest <= _BUFFER_BYTES
             result = driver.store_result() if whole else driver.use_result()
-            for rows in row_groups(result.fetch_row, step):
+            for rows in row_groups(result.fetch_row, len(columns), max(1, _FETCH_BYTES // largest)):
                 # The rest of a result must be read, even if it is not wanted.
                 if complete := max_bytes is None or size <= max_bytes:
                     chunks.append(pa.array(rows, row_type))
@@ -230,22 +230,25 @@ class MySQLStore(SqlStore):
                 if error.args[0] == _NO_SUCH_TABLE:
                     return None
                 raise
-        columns, indexes = (
-            self.query(f"SHOW FULL COLUMNS FROM {table}"),
-            self.query(f"SHOW INDEX FROM {table}"),
-        )
+        columns, indexes = (self.query(f"SHOW {what} FROM {table}") for what in ("FULL COLUMNS", "INDEX"))
         create_sql = self._create_sql(table, bool(indexes))
         return catalog.table(columns, indexes, create_sql, f"{self.connection.id}/{name}", self.is_mariadb)
 
     def _create_sql(self, table: str, has_index: bool) -> str | None:
-        self.query("SET @haulage_mode = @@sql_mode, sql_mode = ''")
+        show = f"SHOW CREATE TABLE {table}"
         try:
-            return self.records(f"SHOW CREATE TABLE {table}")[0].get("Create Table")
+            sql = self.records(show)[0].get("Create Table")
         except JobError:
             # Showing a view takes a privilege that reading it does not.
             if has_index:
                 raise
             return None
+        if not sql or sql.startswith("CREATE TABLE `"):
+            return sql
+        # ANSI_QUOTES has changed how names are quoted.
+        self.query("SET @haulage_mode = @@sql_mode, sql_mode = ''")
+        try:
+            return self.records(show)[0]["Create Table"]
         finally:
             if self._driver:  # A lost session took the setting with it.
                 self.query("SET sql_mode = @haulage_mode")

@@ -16,6 +16,7 @@ from haulage.stores.mysql.json_numbers import at_risk, exact_numbers
 ANY_SIZE = 4 << 20
 """What to assume of a value that has no limit."""
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "\0": "\\0"}
+_FILE_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\0": "\\0"}
 _X_IN_POINT = 9, 17
 _PLAIN = MySQLColumn("", "", "")
 
@@ -98,7 +99,13 @@ def text_literal(text: str) -> str:
 
 
 def _quoted(texts: pl.Series) -> pl.Series:
-    return "'" + texts.str.replace_many(_ESCAPES) + "'"
+    return "'" + _escaped(texts, _ESCAPES) + "'"
+
+
+def _escaped(texts: pl.Series, escapes: dict[str, str]) -> pl.Series:
+    # Looking costs a third of replacing, and most columns have nothing to escape.
+    needed = texts.str.contains(f"[{pl.escape_regex(''.join(escapes))}]").any()
+    return texts.str.replace_many(escapes) if needed else texts
 
 
 def _documents(texts: pl.Series) -> pl.Series:
@@ -122,7 +129,7 @@ def write_batch_file(rows: pl.DataFrame, columns: Sequence[Column], names: Seque
             )
             values, name = values if base == "bit" else values.bin.encode("hex"), f"@v{at}"
         elif column.kind in (Kind.TEXT, Kind.JSON):
-            values = values.str.replace_many(["\\", "\t", "\n", "\0"], ["\\\\", "\\t", "\\n", "\\0"])
+            values = _escaped(values, _FILE_ESCAPES)
         elif column.kind is Kind.FLOAT:
             values = values.cast(pl.Float64)
         elif base == "year":

@@ -64,9 +64,12 @@ class Relation:
         names = self.sql_names([column.name for column in columns])
         return self.store.key_test(columns, names, key_frame([key], columns), after)
 
-    def count(self, limit: int | None = None) -> int:
+    def count_sql(self, limit: int | None = None) -> str:
         rest = self.rest if limit is None else f"FROM (SELECT 1 {self.rest} LIMIT {limit}) AS counted"
-        return int(self.store.query(f"SELECT COUNT(*) {rest}")[0][0])
+        return f"SELECT COUNT(*) {rest}"
+
+    def count(self, limit: int | None = None) -> int:
+        return int(self.store.query(self.count_sql(limit))[0][0])
 
     @property
     def is_narrowed(self) -> bool:
@@ -162,9 +165,13 @@ class Relation:
         return Fetched(frame[[ROW, *names, *[MATCH] * matched]], pl.concat(rejects))
 
     def listed(self, column: Column, literals: pl.Series) -> "Relation":
-        indexes = [index for index in self.schema.indexes if index.columns[0] == column.name]
-        seeking = replace(self, source=self.store.through(self.source, indexes))
+        seeking = replace(self, source=self.seeking(column.name))
         return seeking.where(f"{self.sql_names([column.name])[0]} IN ({literals.str.join(',').item()})")
+
+    def seeking(self, name: str) -> str:
+        """The table, spelt so that values of this column are looked up in an index."""
+        stored = self.stored_names.get(name, name)
+        return self.store.through(self.source, [i for i in self.schema.indexes if i.columns[0] == stored])
 
     def _joined(self, by: Sequence[Column], tuples: pl.Series) -> "Relation":
         table = self.store.values_table(tuples, len(by) + 1)

@@ -171,7 +171,7 @@ class SqlTable(Table):
             literal = self.store.literals(from_native(given).values, column_of(name, given.dtype)).item()
             return f"{self.store.quote(self._every_row.schema[name].name)} = {literal or 'NULL'}"
 
-        update = f"UPDATE {self._rows.source} SET {', '.join(assigned(*item) for item in values.items())}"
+        update = f"UPDATE {self._rows.seeking(self.schema.key[0])} SET {', '.join(assigned(*item) for item in values.items())}"
         if keys.is_empty():
             # Proves in the preflight that the columns and the right to update them exist.
             self.store.query(f"{update} WHERE 1 = 0")

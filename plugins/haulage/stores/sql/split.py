@@ -1,8 +1,9 @@
 """Cuts a key space into ranges of about equal row counts, however sparse or skewed the keys are."""
 
-import heapq
 from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from haulage.data.keys import Key, Span, shown
 from haulage.data.schema import Kind
@@ -12,9 +13,27 @@ from haulage.stores.sql.relation import Relation
 _FEW_ROWS = 50_000
 _PROBES, _PROBE_ROWS = 8, 100
 _PIECES_A_RANGE = 8
+_HALVED_AT_ONCE = 16
 
 Piece = tuple[Key, int]
 """The last key of a run of rows, and how many they are."""
+
+
+class _Interval(NamedTuple):
+    first: int
+    last: int
+    rows: int
+
+    @property
+    def probes(self) -> list[int]:
+        return [self.first + (self.last - self.first + 1) * n // _PROBES for n in range(_PROBES)]
+
+    def judged_by(self, reached: Sequence[int | None]) -> "_Interval":
+        """`reached` are the keys that lie _PROBE_ROWS rows past each probe."""
+        width, pairs = self.last - self.first + 1, zip(self.probes, reached, strict=True)
+        seen = sum(width * _PROBE_ROWS // (end - start) for start, end in pairs if end is not None)
+        # Rows may crowd between the probes, so never fewer than were counted.
+        return self._replace(rows=max(seen // _PROBES, self.rows))
 
 
 def split(
@@ -53,42 +72,44 @@ def _walk(rows: Relation, parts_for: PartsFor) -> list[Piece]:
 
 
 def _estimate(rows: Relation, parts_for: PartsFor) -> list[Piece]:
-    """Keeps halving the interval that seems fullest, until none matters much. Reads a few rows of each."""
-    heap = _measured(rows, None, None)
-    total = -sum(size for size, _, _ in heap)
-    while heap and -heap[0][0] > max(1, total / (_PIECES_A_RANGE * parts_for(total))):
-        size, low, high = heapq.heappop(heap)
-        middle = (low + high) // 2
-        total += size
-        for half in (*_measured(rows, low, middle), *_measured(rows, middle + 1, high)):
-            heapq.heappush(heap, half)
-            total -= half[0]
-    return [((str(high),), -size) for size, _, high in sorted(heap, key=lambda interval: interval[1])]
+    """Keeps halving the intervals that seem fullest, until none matters much. Reads a few rows of each."""
+    intervals = _measured(rows, [rows])
+    while True:
+        total = sum(interval.rows for interval in intervals)
+        most = max(1, total / (_PIECES_A_RANGE * parts_for(total)))
+        if not (full := [interval for interval in intervals if interval.rows > most][:_HALVED_AT_ONCE]):
+            return [((str(last),), size) for _, last, size in sorted(intervals)]
+        halves = [
+            rows.bounded(f"{rows.key_sql} >= {low}", f"{rows.key_sql} <= {high}")
+            for first, last, _ in full
+            for low, high in ((first, (first + last) // 2), ((first + last) // 2 + 1, last))
+        ]
+        intervals = [*set(intervals) - set(full), *_measured(rows, halves)]
 
 
-def _measured(rows: Relation, low: int | None, high: int | None) -> list[tuple[int, int, int]]:
-    """Minus the rows that seem to lie in [low, high], with the first and last key, if there are any."""
-    key = rows.key_sql
-    inside = rows if low is None else rows.bounded(f"{key} >= {low}", f"{key} <= {high}")
+def _measured(rows: Relation, parts: Sequence[Relation]) -> list[_Interval]:
+    """Those that hold any row. Two statements do for all of them, which spares round trips."""
+    key, many = rows.key_sql, _PROBES * _PROBE_ROWS
 
     def key_from(some: Relation, offset: int = 0, order: str = "") -> str:
         return f"(SELECT {key} {some.rest} ORDER BY {key} {order} LIMIT 1 OFFSET {offset})"
 
-    ends = f"SELECT {key_from(inside)}, {key_from(inside, order='DESC')}"
-    ends += f", {key_from(inside, _PROBES * _PROBE_ROWS)}"
-    first, last, many = rows.store.query(ends)[0]
-    if first is None:
-        return []
-    first, last = int(first), int(last)
-    if many is None:
-        return [(-inside.count(), first, last)]
-    width = last - first + 1
-    starts = [first + width * n // _PROBES for n in range(_PROBES)]
-    probes = ", ".join(key_from(inside.bounded(f"{key} >= {start}"), _PROBE_ROWS) for start in starts)
-    reached = zip(starts, rows.store.query(f"SELECT {probes}")[0], strict=True)
-    seen = sum(width * _PROBE_ROWS // (int(end) - start) for start, end in reached if end is not None)
-    # Rows may crowd between the probes. Such an interval looks uneven, and must be looked at more closely.
-    return [(-max(seen // _PROBES, _PROBES * _PROBE_ROWS), first, last)]
+    def ask(questions: Iterable[Sequence[str]]) -> list[list[Any]]:
+        asked = " UNION ALL ".join(f"SELECT {at}, {', '.join(some)}" for at, some in enumerate(questions))
+        answers = (
+            ([value and int(value) for value in row] for row in rows.store.query(asked)) if asked else ()
+        )
+        return [answer for _, *answer in sorted(answers)]
+
+    ends = ask([key_from(part), key_from(part, order="DESC"), f"({part.count_sql(many)})"] for part in parts)
+    found = [(part, _Interval(*answer)) for part, answer in zip(parts, ends, strict=True) if answer[2]]
+    large = [(part, interval) for part, interval in found if interval.rows == many]
+    reached = ask(
+        [key_from(part.bounded(f"{key} >= {start}"), _PROBE_ROWS) for start in interval.probes]
+        for part, interval in large
+    )
+    estimated = (interval.judged_by(keys) for (_, interval), keys in zip(large, reached, strict=True))
+    return [*(interval for _, interval in found if interval.rows < many), *estimated]
 
 
 def _even_cuts(pieces: list[Piece], parts: int) -> list[Piece]:

@@ -20,7 +20,7 @@ from haulage.stores.connection import Connection
 from haulage.stores.protocol import Store
 
 VALUES = "haulage_values"
-_GROUP_ROWS, _GROUP_BYTES = 2000, 4 << 20
+_GROUP_ROWS, _GROUP_CELLS, _GROUP_BYTES = 2000, 60_000, 4 << 20
 
 Row = tuple[Any, ...]
 
@@ -194,17 +194,20 @@ def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:
     return found
 
 
-def row_groups(fetch: Callable[[int], Sequence[Row]], most: int) -> Iterator[list[Row]]:
+def row_groups(fetch: Callable[[int], Sequence[Row]], width: int, most: int) -> Iterator[list[Row]]:
     """A driver's rows, a few megabytes at a time. While they are small it asks for `most` at once."""
+    # More Python objects than this would not stay in the processor's cache.
+    enough = max(2, min(_GROUP_ROWS, _GROUP_CELLS // width))
     group: list[Row] = []
-    size, step = 0, 1
+    size, step, most = 0, 1, min(most, enough)
     while rows := fetch(step):
         group += rows
         row_bytes = 1 + sum(map(length_hint, rows[-1]))
         size += row_bytes * len(rows)
-        step = max(1, min(4 * step, most, _GROUP_BYTES // row_bytes))
+        if step < most or row_bytes * step > _GROUP_BYTES:
+            step = max(1, min(4 * step, most, _GROUP_BYTES // row_bytes))
         # Polars copies the values of a lone row at every step.
-        if (size >= _GROUP_BYTES and len(group) > 1) or len(group) >= _GROUP_ROWS:
+        if len(group) >= enough or (size >= _GROUP_BYTES and len(group) > 1):
             yield group
             group, size = [], 0
     if group:

@@ -87,7 +87,8 @@ class SqlTarget(Target):
             column = self.held_as(self._columns.get(field.name) or self.new_column(field))
             columns.append(replace(column, name=field.name, ordering=column.ordering if in_order else None))
         names = {field: column.name for field, column in self._columns.items()}
-        schema = Schema(tuple(columns), tuple(self.key), owner=self.label)
+        indexes = self.stored.indexes if self.stored else ()
+        schema = Schema(tuple(columns), tuple(self.key), indexes, owner=self.label)
         return Relation(self.store, self.table, schema, stored_names=names)
 
     @property

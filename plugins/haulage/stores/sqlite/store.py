@@ -291,7 +291,7 @@ def _text_or_not(raw: bytes) -> str | bytes:
 def _read(driver: sqlite3.Connection, sql: str, columns: Sequence[Column], max_bytes: int | None) -> Fetched:
     chunks, size = [], 0
     with closing(driver.execute(sql)) as cursor:
-        groups = row_groups(cursor.fetchmany, _ROWS_AT_ONCE)
+        groups = row_groups(cursor.fetchmany, len(columns), _ROWS_AT_ONCE)
         while (max_bytes is None or size <= max_bytes) and (rows := next(groups, None)):
             chunks.append(list(map(values.typed, zip(*rows, strict=True), columns)))
             size += sum(int(checked.values.estimated_size()) for checked in chunks[-1])
