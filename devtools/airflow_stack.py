@@ -46,8 +46,10 @@ class AirflowStack:
         self.connections = connections or {}
         self.processes: list[Process] = []
         self._running = ExitStack()
+        # A variable would win over our connection of that id, and point an example at someone's own server.
+        dropped = {"PYTHONDONTWRITEBYTECODE", *(f"AIRFLOW_CONN_{conn.upper()}" for conn in self.connections)}
         self.env = {
-            **{name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"},
+            **{name: value for name, value in os.environ.items() if name not in dropped},
             "HAULAGE_JOBS_DIR": str(jobs_dir),
             "HAULAGE_WORK_DIR": str(self.work_dir),
             "AIRFLOW_HOME": str(self.home),

@@ -11,7 +11,7 @@ from pathlib import Path
 from devtools import DEV, ROOT
 from devtools.airflow_stack import AirflowStack
 from devtools.sample_connections import EXAMPLE_JOBS, in_sqlite, on_servers
-from devtools.servers.base import BIN, Settings
+from devtools.servers.base import Settings
 from devtools.servers.mongo import Mongo
 from devtools.servers.mysql import MySQL
 from devtools.servers.redis import Redis
@@ -39,7 +39,7 @@ def serve(port: int | None) -> None:
         connections = in_sqlite(Path(data)) | on_servers(mysql, mongo, redis)
         write_shell_file(connections)
         with AirflowStack(EXAMPLE_JOBS, connections, port=port) as airflow:
-            client = f"{BIN.relative_to(ROOT)}/mysql -h {mysql.host} -P {mysql.port}"
+            client = f"./dev run mysql -h {mysql.host} -P {mysql.port}"
             print(
                 f"\nAirflow  {airflow.url}   user {airflow.user}, password {airflow.password}\n"
                 f"MySQL    {client} -u {mysql.user} -p{mysql.password} shop\n"

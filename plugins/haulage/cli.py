@@ -5,12 +5,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from haulage.errors import HaulageError
 from haulage.tuning import tune_process
+
+if TYPE_CHECKING:
+    from haulage.job import Job
 
 NOT_RECONCILED, WRONG_JOB = 1, 2
 
@@ -49,11 +52,10 @@ def check(
     from haulage.airflow.connections import resolve
     from haulage.engine.planning import make_plan
     from haulage.engine.records import Options, Watermark
-    from haulage.job import find_job, load_job
     from haulage.report.text import plan_text
 
     with _refusals():
-        loaded = load_job(find_job(job))
+        loaded = _load(job, since, file)
         options = Options(from_id=from_id, to_id=to_id, file=file)
         plan = make_plan(
             loaded, resolve(loaded), options, Watermark.from_token(since) if since else None, create=False
@@ -140,6 +142,18 @@ def schema() -> None:
     typer.echo(json_schema(), nl=False)
 
 
+def _load(name: str, since: str | None, file: str | None) -> "Job":
+    from haulage.job import find_job, load_job
+
+    job = load_job(find_job(name))
+    for option, given, key in ("--since", since, "changed_at"), ("--file", file, "file"):
+        if given and not job.source.given(key):
+            raise HaulageError(
+                f"{option} needs a source with `{key}`, which `{job.name}` lacks. Leave it out."
+            )
+    return job
+
+
 def _execute(
     name: str, workers: int | None, since: str | None, as_json: bool, html: Path | None, **options: Any
 ) -> None:
@@ -148,13 +162,12 @@ def _execute(
     from haulage.engine.records import Options, Watermark
     from haulage.engine.retrying import retried_briefly
     from haulage.engine.run import Run
-    from haulage.job import find_job, load_job
     from haulage.pool import execute, worker_pool
     from haulage.report.text import report_text
     from haulage.stores import store_class
 
     with _refusals():
-        job = load_job(find_job(name))
+        job = _load(name, since, options["file"])
         watermark = Watermark.from_token(since) if since else None
         if html and not html.parent.is_dir():
             raise HaulageError(f"The folder of {html} does not exist.")

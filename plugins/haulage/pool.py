@@ -12,10 +12,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection as Pipe
 from multiprocessing.connection import wait
-from typing import Literal
 
 from haulage.engine import steps
-from haulage.engine.records import Receipt
+from haulage.engine.records import Receipt, Step
 from haulage.engine.run import Run
 from haulage.engine.validation import validate
 from haulage.engine.verdict import Report
@@ -24,7 +23,6 @@ from haulage.stores.scratch import remove_abandoned
 
 log = logging.getLogger(__name__)
 
-Step = Literal["stage", "partition"]
 Show = Callable[[str, int, int], None]
 """Is told the step, the rows done and the rows expected."""
 Result = Receipt | str

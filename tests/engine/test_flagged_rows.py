@@ -137,3 +137,10 @@ def test_a_flag_that_does_not_exist_is_refused(haulage, crm):
     assert refused(
         haulage.check(job(source=job()["source"] | {"mark_done": {"pendng": 0}})), "Did you mean `pending`"
     )
+
+
+def test_verify_says_that_it_passes_over_finished_rows(haulage, crm):
+    assert haulage.run(job()).code == 0
+    report = haulage.verify(job()).report
+    assert report["verdict"].startswith("Nothing was compared")
+    assert report["tables"][0]["differences"] == []

@@ -33,6 +33,24 @@ def test_an_id_range_includes_both_ends(haulage, table, sqlite2):
     assert refused(haulage.run(JOB, "--from-id", "ten"), "whole numbers")
 
 
+def test_an_option_that_the_job_has_no_use_for_is_refused(haulage, table):
+    assert refused(haulage.run(JOB, "--file", "other.csv"), "--file needs a source with `file`")
+    assert refused(haulage.check(JOB, "--since", "2024-01-31"), "--since needs a source with `changed_at`")
+
+
+@pytest.mark.parametrize("staged", [{}, {"duplicates": "last"}])
+def test_a_bad_value_in_an_unused_column_rejects_nothing(haulage, table, sqlite, staged):
+    sqlite.run("UPDATE t SET n = 'many' WHERE id = 5")
+    assert counts(haulage.run(with_target(select="id, name", **staged)), "inserted") == (100,)
+    assert haulage.run(with_target(table="whole", **staged)).report["rejected"] == 1
+
+
+def test_large_rows_are_split_into_partitions_sooner(haulage, sqlite, sqlite2):
+    sqlite.run("CREATE TABLE t (id INTEGER PRIMARY KEY, body BLOB)")
+    sqlite.many("INSERT INTO t VALUES (?, zeroblob(100000))", [(n,) for n in range(500)])
+    assert len(haulage.check(JOB | {"concurrency": 3}).report["partitions"]) == 3
+
+
 def test_select_and_where_shape_the_rows(haulage, table, sqlite2):
     job = with_target(select="id AS code, concat(name, ', ', n) AS label, n * 2 AS twice", where="n = 3")
     assert counts(haulage.run(job), "inserted", "filtered") == (14, 86)

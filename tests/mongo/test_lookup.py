@@ -5,6 +5,8 @@ import pytest
 from bson import Decimal128, Int64, ObjectId
 
 from haulage.data.keys import Span
+from tests.support.outcomes import counts
+from tests.support.tables import fill
 
 
 def examined(mongo, action):
@@ -72,3 +74,15 @@ def test_a_reply_of_many_pages_is_read_to_its_end(mongo, open_target):
     difference = target.compare(rows)
 
     assert (difference.missing.height, difference.changed["id"].to_list()) == (0, [39])
+
+
+def test_documents_in_another_field_order_are_compared_in_that_order_from_then_on(haulage, sqlite, mongo):
+    fill(sqlite, "id INTEGER PRIMARY KEY, z TEXT, a INTEGER", [(n, f"z{n}", n) for n in range(6000)])
+    mongo.db.c.insert_many({"_id": n, "own": n} for n in range(5000))
+    job = {"source": {"conn": "sqlite", "table": "t"}, "target": {"conn": "mongo", "collection": "c"}}
+    job["batch_rows"] = 1500
+
+    assert counts(haulage.run(job)) == {"inserted": 1000, "updated": 5000}
+    sqlite.run("UPDATE t SET a = -1 WHERE id % 1000 = 7")
+    assert counts(haulage.run(job)) == {"updated": 6, "unchanged": 5994}
+    assert mongo.db.c.find_one(4007) == {"_id": 4007, "own": 4007, "z": "z4007", "a": -1}

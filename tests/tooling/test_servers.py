@@ -8,6 +8,7 @@ import MySQLdb
 import pytest
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
+from devtools.airflow_stack import AirflowStack
 from devtools.process import accepts_connections
 from devtools.servers.proxy import Proxy
 
@@ -53,3 +54,12 @@ def test_the_proxy_delays_counts_and_cuts(mysql_server):
         with socket.create_connection((proxy.host, proxy.port)) as again:
             assert again.recv(1)
         assert proxy.cuts == 1
+
+
+def test_a_shell_variable_cannot_point_a_sample_connection_elsewhere(monkeypatch, tmp_path):
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", "sqlite:///mine.db")
+    monkeypatch.setenv("AIRFLOW_CONN_MINE", "sqlite:///mine.db")
+    stack = AirflowStack(tmp_path, {"shop": {"conn_type": "sqlite", "host": "sample.db"}})
+    stack.home.rmdir()
+
+    assert ("AIRFLOW_CONN_SHOP" in stack.env, "AIRFLOW_CONN_MINE" in stack.env) == (False, True)

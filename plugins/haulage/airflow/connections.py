@@ -82,8 +82,8 @@ def _looked_up(conn_ids: list[str], get: Callable[[str], object]) -> dict[str, C
             _from_environment([conn_id])
             raise JobError(
                 f"The connection `{conn_id}` is not defined. Add it in Airflow (Admin > Connections, or "
-                f"`airflow connections add`), or set {variable_of(conn_id)}, for example to "
-                "mysql://user:password@host:3306/database."
+                f"`airflow connections add`), or set {variable_of(conn_id)} to a URI that starts with its "
+                "type, as mysql://user:password@host:3306/database does."
             ) from None
         try:
             connections[conn_id] = connection_of(conn_id, {name: getattr(found, name) for name in _FIELDS})

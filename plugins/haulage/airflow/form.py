@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Context, Param
 from pydantic import ValidationError
 
-from haulage.errors import JobError
+from haulage.errors import JobError, suggestion
 from haulage.job import Job
-from haulage.job.loader import suggestion
 
 if TYPE_CHECKING:
     from haulage.engine.records import Options

@@ -1,11 +1,12 @@
 """A frame of rows, with their types, their origin, and the rows that were set aside so far."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 import polars as pl
 
+from haulage.data.checked import Checked
 from haulage.data.schema import Schema
 
 ROW = "__haulage_row"
@@ -38,6 +39,12 @@ def all_rejects(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(found).unique(ROW, keep="first", maintain_order=True)
 
 
+def failures_in(rows: pl.DataFrame, columns: Mapping[str, Checked]) -> pl.DataFrame:
+    return all_rejects(
+        rejects_for(rows, name, c.reasons) for name, c in columns.items() if c.reasons is not None
+    )
+
+
 def without(rows: pl.DataFrame, unwanted: pl.DataFrame) -> pl.DataFrame:
     """The rows that do not come from the same source row as one of `unwanted`."""
     return rows.filter(~rows[ROW].is_in(unwanted[ROW].implode())) if unwanted.height else rows
@@ -60,6 +67,12 @@ class Batch:
             return self
         known = all_rejects([self.rejects, *rejects])
         return replace(self, frame=without(self.frame, known), rejects=known)
+
+    def with_checked(self, columns: Mapping[str, Checked]) -> "Batch":
+        """With these columns added or replaced, less the rows in which one has failed."""
+        named = {name: checked.values.alias(name) for name, checked in columns.items()}
+        frame = pl.DataFrame(list((self.frame.to_dict() | named).values()))
+        return replace(self, frame=frame).rejecting(failures_in(self.frame, columns))
 
     def rejecting_where(self, wrong: pl.Series, name: str, reason: str) -> "Batch":
         return self.rejecting(rejects_for(self.frame.filter(wrong), name, reason)) if wrong.any() else self

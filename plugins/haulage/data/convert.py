@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from haulage.data import numbers, times
-from haulage.data.batch import ROW, Batch, rejects_for
+from haulage.data.batch import ROW, Batch
 from haulage.data.checked import Checked, as_structs, parsed, within_lists
 from haulage.data.json_text import to_json, valid_json
 from haulage.data.schema import Column, Kind, Schema
@@ -19,16 +19,14 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 def fit(batch: Batch, schema: Schema, lossy: Collection[str] = ()) -> Batch:
     """The batch in the schema's types, less the rows that do not fit them."""
-    fitted, rejects = [batch.frame[ROW]], []
+    fitted = {}
     for to in schema:
         done = convert(batch.frame[to.name], batch.schema[to.name], to, to.name in lossy)
         if done.values.has_nulls() and (to.name in schema.key or not to.nullable):
             rule = "it is part of the key" if to.name in schema.key else "the target does not allow that"
             done = done.unless(done.values.is_null(), f"is null, and {rule}")
-        fitted.append(done.values.alias(to.name))
-        if done.reasons is not None:
-            rejects.append(rejects_for(batch.frame, to.name, done.reasons))
-    return Batch(pl.DataFrame(fitted), schema, batch.rejects).rejecting(*rejects)
+        fitted[to.name] = done
+    return Batch(batch.frame[[ROW]], schema, batch.rejects).with_checked(fitted)
 
 
 def convert(values: pl.Series, given: Column, to: Column, lossy: bool = False) -> Checked:

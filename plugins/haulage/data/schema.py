@@ -7,8 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from haulage.errors import JobError
-from haulage.job.loader import suggestion
+from haulage.errors import JobError, suggestion
 
 
 class Kind(StrEnum):
@@ -98,6 +97,10 @@ class Column:
         return self if name == self.name else replace(self, name=name, generated=False)
 
 
+PRIMARY = "PRIMARY"
+"""The name of the primary key's index, in every store."""
+
+
 @dataclass(frozen=True)
 class Index:
     name: str
@@ -151,6 +154,11 @@ class Schema:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def is_view(self) -> bool:
+        """Or a query: only a table has a definition."""
+        return self.definition is None
 
     @property
     def key_columns(self) -> list[Column]:

@@ -88,8 +88,7 @@ class Leg:
         link = find_link(self.projection, self.key, [self.source.key, *unique], SHARD_COLUMNS)
         may_repeat = (
             f"The key {shown(self.key)} of {self.label} may be the same for several source rows, "
-            "since it does not "
-            f"hold the source key {shown(self.source.key)}."
+            f"since it does not hold the source key {shown(self.source.key)}."
         )
         if link is None and set(self.projection.select) - set(self.key):
             raise JobError(

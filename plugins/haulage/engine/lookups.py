@@ -18,7 +18,7 @@ class Lookup:
             raise JobError(f"The lookup `{name}` has the name of a column. Rename the lookup.")
         table = store.source(SourceSpec(conn=[store.connection.id], table=spec.table))
         if not isinstance(table, Table):
-            raise JobError(f"The lookup `{name}` needs a MySQL or SQLite connection.")
+            raise JobError(f"The lookup `{name}` needs a connection that has tables, such as MySQL.")
         self.name, self.spec, self.table = name, spec, table
         for ours, theirs in spec.match.items():
             if not can_convert(given[ours], table.schema[theirs]):

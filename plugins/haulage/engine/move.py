@@ -56,9 +56,9 @@ def open_source(job: Job, stores: Stores, options: Options) -> Source:
         return source
     if is_sharded(spec):
         return ShardedTable(spec, stores)
-    source = stores((spec.conn or [""])[0]).source(spec)
+    source = stores(spec.first_conn).source(spec)
     if spec.is_table != isinstance(source, Table):
-        raise JobError(f"`{(spec.conn or [''])[0]}` is not the kind of connection that this source needs.")
+        raise JobError(f"`{spec.first_conn}` is not the kind of connection that this source needs.")
     return source
 
 
@@ -107,7 +107,7 @@ class Move:
         for name, spec in () if self._shapeless else self.job.lookups.items():
             if not spec.conn and len(self.job.source.conn or []) > 1:
                 raise JobError(f"The source has several connections, so the lookup `{name}` needs `conn`.")
-            store = self.stores(spec.conn or (self.job.source.conn or [""])[0])
+            store = self.stores(spec.conn or self.job.source.first_conn)
             lookups.append(Lookup(name, spec, store, self._with(lookups)))
         return lookups
 

@@ -85,7 +85,7 @@ def _table_names(run: Run) -> list[str]:
     source = run.job.source
     if not source.tables:
         return [source.table or source.topic or source.stream or PurePath(source.file or "query").name]
-    store = run.stores((source.conn or [""])[0])
+    store = run.stores(source.first_conn)
     tables = chosen_tables(run.job, store.tables())
     if left := store.left_behind():
         run.plan.notes.append(f"Not moved: {', '.join(left)}.")

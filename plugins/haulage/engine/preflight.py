@@ -139,7 +139,7 @@ class Preflight:
     def note_space(self, rows: int) -> None:
         fields = (sample.frame[sample.schema.names] for sample in self.samples)
         needed = rows * sum(frame.estimated_size() / max(1, frame.height) + 32 for frame in fields)
-        note = f"Staging needs at most about {needed / 1e6:,.0f} MB in the work folder"
+        note = f"Staging needs at most about {max(1, needed / 1e6):,.0f} MB in the work folder"
         if "://" not in (location := work_location()):
             free = shutil.disk_usage(
                 next(path for path in (Path(location), *Path(location).parents) if path.exists())

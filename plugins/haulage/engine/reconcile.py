@@ -50,7 +50,9 @@ class Reconciliation:
             self._check_balance()
         if run.writes:
             each(Recheck.count, self.pieces)
-        if move.job.mode == "mirror" or run.options.action == "verify":
+        if move.job.source.mark_done and run.options.action == "verify":
+            self.notes.append("Rows that are marked as done no longer match `where`, and were not compared.")
+        elif move.job.mode == "mirror" or run.options.action == "verify":
             self._handle_surplus(move)
         if run.writes:
             self._spare_costly_reads(move)
@@ -86,7 +88,7 @@ class Reconciliation:
         """Where the store's own total covers what was read back, a sample of keys is enough."""
         for at, leg in enumerate(move.legs):
             if leg.target.costly_reads and not move.plan.since:
-                self.findings[at] = dict(retried(partial(leg.target.findings, False)))
+                self.findings[at] = dict(retried(leg.target.findings))
                 # A key that several source rows yield is read back in each of their ranges.
                 together = max if leg.presence_only else sum
                 present = [piece.outcome.tallies[at].present for piece in self.pieces]
@@ -162,6 +164,4 @@ class Reconciliation:
         changed = self.deleted or any(piece.repaired for piece in self.pieces)
         for at, leg in enumerate(move.legs):
             if (at not in self.findings or changed) and not move.plan.since and leg.target.exists():
-                self.findings[at] = dict(
-                    retried(partial(leg.target.findings, self.run.options.action == "verify"))
-                )
+                self.findings[at] = dict(retried(leg.target.findings))

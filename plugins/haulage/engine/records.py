@@ -16,6 +16,7 @@ from haulage.data.keys import Key, Span
 from haulage.errors import JobError
 
 Action = Literal["sync", "dry_run", "verify"]
+Step = Literal["stage", "partition"]
 
 SAMPLE_KEYS = 10
 DIFFERING_KEYS = 100
@@ -202,7 +203,7 @@ class Outcome(BaseModel):
 class Receipt(BaseModel):
     version: Literal[1] = 1
     plan: str
-    step: Literal["stage", "partition"]
+    step: Step
     index: int
     outcomes: list[Outcome]
     seconds: float

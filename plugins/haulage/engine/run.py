@@ -91,9 +91,8 @@ class Run:
             move = self.new_move(self.plan.tables[table])
             if move.meaning != move.plan.meaning:
                 raise JobError(
-                    "The columns, "
-                    f"the shards or the transform of `{move.plan.name}` have changed since this run "
-                    "was planned. Start a new run."
+                    f"The columns, the shards or the transform of `{move.plan.name}` have changed "
+                    "since this run was planned. Start a new run."
                 )
             self._local.move = move
         return move

@@ -11,7 +11,7 @@ import polars as pl
 
 from haulage.data.batch import ROW
 from haulage.data.keys import Span, shown
-from haulage.data.schema import Column, Index, Kind, Schema
+from haulage.data.schema import PRIMARY, Column, Index, Kind, Schema
 from haulage.errors import JobError
 from haulage.job import SourceSpec
 from haulage.job.values import matches
@@ -74,7 +74,7 @@ class ShardedTable(Table):
         ]
         unique = [Index(name, (name, *first.key), True) for name in telling_apart]
         # The key alone is unique only if the shards' ranges are apart, which `require_apart` checks.
-        unique.append(Index("PRIMARY", first.key, True))
+        unique.append(Index(PRIMARY, first.key, True))
         return replace(
             first.plus(*(Column(name, Kind.TEXT, nullable=False, length=200) for name in SHARD_COLUMNS)),
             key=(*SHARD_COLUMNS, *first.key),

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from time import monotonic
-from typing import Literal
 
 from haulage.engine.direct import DirectSync, Progress
 from haulage.engine.ledger import Ledger
 from haulage.engine.move import Move
 from haulage.engine.pace import Pace
-from haulage.engine.records import Outcome, Piece, Receipt, Task
+from haulage.engine.records import Outcome, Piece, Receipt, Step, Task
 from haulage.engine.retrying import retried
 from haulage.engine.run import Run
 from haulage.engine.staging.load import StagedSync
@@ -62,7 +61,7 @@ def target_rows(move: Move, piece: Piece) -> list[int | None]:
 
 def _work(
     run: Run,
-    step: Literal["stage", "partition"],
+    step: Step,
     tasks: Sequence[Task],
     index: int,
     handle: Callable[[Run, Piece, Pace, Progress], Outcome],

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Literal
 
 from haulage.engine.reconcile import Reconciliation
-from haulage.engine.records import DIFFERING_KEYS, Outcome, Piece, Receipt, Tally, Task, grouped
+from haulage.engine.records import DIFFERING_KEYS, Outcome, Piece, Receipt, Step, Tally, Task, grouped
 from haulage.engine.run import Run
 from haulage.engine.verdict import PartitionReport, Report, TableReport, TargetReport
 from haulage.job.values import rows_allowed
 from haulage.stores.protocol import STORE_TOTAL
 
-Step = Literal["stage", "partition"]
 Receipts = dict[tuple[Step, int], Receipt]
 
 _NAMED_RANGES = 10
@@ -41,7 +39,8 @@ def summarize(
     differing = total.inserted + total.updated + total.deleted
     if plan.options.action == "verify" and differing:
         where = _named([p for p in partitions if p.state == "wrong"])
-        problems.append(f"{_rows(differing)} missing, different or stray{f', in {where}' if where else ''}.")
+        flaws = "missing, different or stray" if total.deleted else "missing or different"
+        problems.append(f"{_rows(differing)} {flaws}{f', in {where}' if where else ''}.")
     return Report(
         **total.model_dump(),
         job=plan.job,
@@ -151,8 +150,10 @@ def _verdict(run: Run, problems: Sequence[str], source_rows: int, rejected: int,
         return f"Not reconciled: {problems[0]}{more}"
     tolerated = f", apart from {rejected:,} rejected within max_rejected" if rejected else ""
     if run.options.action == "dry_run":
-        changes = f"insert {total.inserted:,} rows, update {total.updated:,} and delete {total.deleted:,}"
+        changes = f"insert {total.inserted:,}, update {total.updated:,} and delete {total.deleted:,} rows"
         return f"Dry run: a sync would {changes}."
+    if run.options.action == "verify" and not source_rows:
+        return "Nothing was compared: the job reads no source rows."
     if run.options.action == "verify":
         return f"Verified: the target matches all {source_rows:,} source rows, field for field{tolerated}."
     changed = "changed " * any(table.since for table in run.plan.tables)

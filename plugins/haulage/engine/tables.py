@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from haulage.errors import JobError
+from haulage.errors import JobError, suggestion
 from haulage.job import Job, parse_job
-from haulage.job.loader import suggestion
 from haulage.job.model import TARGET_PLACES, Override
 from haulage.job.values import matches
 

@@ -55,8 +55,8 @@ class Transform:
         if self._must_keep_key and not self._keeps_key(self._output):
             raise JobError(
                 f"The transform {self.name} must keep the source key {shown(self.given.key)}, "
-                "which says what row "
-                "each result belongs to. The target's `select` may rename it or leave it out."
+                "which says what row each result belongs to. "
+                "The target's `select` may rename it or leave it out."
             )
         return self._schema(self._output)
 
@@ -87,11 +87,7 @@ class Transform:
 
     def _native(self, batch: Batch) -> Batch:
         done = {c.name: to_native(batch.frame[c.name], c, c.name in self._lossy) for c in batch.schema}
-        frame = pl.DataFrame(
-            [batch.frame[ROW], *(checked.values.alias(name) for name, checked in done.items())]
-        )
-        rejects = (rejects_for(frame, name, c.reasons) for name, c in done.items() if c.reasons is not None)
-        return replace(batch, frame=frame).rejecting(*rejects)
+        return replace(batch, frame=batch.frame[[ROW]]).with_checked(done)
 
     def _call(self, rows: pl.DataFrame) -> pl.DataFrame:
         try:
@@ -119,8 +115,7 @@ class Transform:
         if set(result.columns) != set(self._output.columns):
             raise JobError(
                 f"The transform {self.name} yielded the columns {', '.join(result.columns)} for one batch "
-                "and "
-                f"{', '.join(self._output.columns)} for another. Make it always yield the same."
+                f"and {', '.join(self._output.columns)} for another. Make it always yield the same."
             )
         untyped = {
             name: self._output.schema[name] for name, dtype in result.schema.items() if dtype == pl.Null

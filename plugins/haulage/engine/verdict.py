@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from haulage.engine.records import Action, Finding, Tally
+from haulage.engine.records import Action, Finding, Step, Tally
 
 
 class TargetReport(Tally):
@@ -33,7 +33,7 @@ class TableReport(BaseModel):
 
 
 class PartitionReport(BaseModel):
-    step: Literal["stage", "partition"]
+    step: Step
     index: int
     label: str
     state: Literal["done", "wrong", "failed"]

@@ -1,9 +1,8 @@
 """Finds and reads job files. Every error names the file, the line and the fix."""
 
-import difflib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from haulage.errors import JobError
+from haulage.errors import JobError, suggestion
 from haulage.job.model import Job, JobFile, LookupSpec, Override, SourceSpec, Spec, TargetSpec, Throttle
 
 Place = tuple[str | int, ...]
@@ -45,13 +44,6 @@ def find_job(name_or_path: str) -> Path:
             "Give a job's name or its file's path, or set HAULAGE_JOBS_DIR."
         )
     return known[name_or_path]
-
-
-def suggestion(wrong: str, known: Sequence[str]) -> str:
-    """A sentence that names the nearest known name, or nothing."""
-    by_lower = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(wrong.lower(), list(by_lower), n=1, cutoff=0.5)
-    return f" Did you mean `{by_lower[nearest[0]]}`?" if nearest else ""
 
 
 def load_job(path: Path) -> Job:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-from haulage.job.values import Allowance, Duration, Names
+from haulage.job.values import Allowance, AnyNames, Duration, Names
 
 MergeRule = Literal["replace", "keep", "union", "min", "max", "touch"]
 TARGET_PLACES = ("table", "collection", "tag", "edge")
@@ -75,6 +75,10 @@ class SourceSpec(Spec):
     """The row that holds the column names, counted from 1."""
     types: dict[str, str] | None = None
     """The type of a file's or a queue's column, where no target column decides it."""
+
+    @property
+    def first_conn(self) -> str:
+        return self.conn[0] if self.conn else ""
 
     @property
     def is_queue(self) -> bool:
@@ -227,7 +231,7 @@ class JobFile(Spec):
     """How often Airflow retries a task."""
     pool: str | None = None
     """The Airflow pool of the job's tasks."""
-    tags: list[str] = []
+    tags: AnyNames = []
     """Airflow tags."""
     description: str | None = None
     """Shown on the DAG's page."""

@@ -29,6 +29,7 @@ def _allowance(value: object) -> str:
 
 
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_listed, list[str] | str)]
+AnyNames = Annotated[list[str], BeforeValidator(_listed, list[str] | str)]
 Duration = Annotated[timedelta, BeforeValidator(_duration, str)]
 Allowance = Annotated[str, BeforeValidator(_allowance, str | int)]
 

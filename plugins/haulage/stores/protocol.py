@@ -182,6 +182,16 @@ class Shape:
     def rule(self, name: str) -> str:
         return self.spec.merge.get(name, "replace")
 
+    @property
+    def indexed_key(self) -> list[str]:
+        """The key in the order of a new target's index: the parent's fields first, to find children by."""
+        return list(dict.fromkeys([*(self.spec.children_of or ()), *self.fields.key]))
+
+    @property
+    def newness_notes(self) -> list[str]:
+        """For a target that does not exist. They show up a misspelt name."""
+        return [] if self.whole_database else [f"{self.spec.label} is new, and is created by the first sync."]
+
 
 class Target(ABC):
     """A `union` field reaches `encode` as a list of its distinct elements, without nulls."""
@@ -279,8 +289,8 @@ class Target(ABC):
         """What `verify` counts among encoded rows that the target holds. The sums join `findings`."""
         return {}
 
-    def findings(self, thorough: bool) -> Mapping[str, int]:
-        """Counts for the report, by name, such as the store's own total. `verify` is thorough."""
+    def findings(self) -> Mapping[str, int]:
+        """Counts for the report, by name, such as the store's own total."""
         return {}
 
 

@@ -27,7 +27,6 @@ _START = "0-0"
 _TLS_KEYS = ("ssl", "ssl_cert_reqs", "ssl_ca_certs", "ssl_keyfile", "ssl_certfile", "ssl_check_hostname")
 _RESHARDING = (AskError, ClusterError, RedisClusterException, TryAgainError)
 _PASSING = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, *_RESHARDING)
-_REFUSED = (redis.AuthenticationError, NoPermissionError)
 
 # One step, so that of two runs that end together the older cannot move the group back.
 _MOVE_GROUP = """
@@ -71,7 +70,9 @@ class RedisStore(Store):
             # The client would build a dict for each entry, which is slow and hides a repeated field.
             client.set_response_callback("XRANGE", lambda entries, **_: entries)
             yield client
-        except _REFUSED as error:
+        except NoPermissionError as error:
+            raise JobError(f"Redis refused `{name}`: {error}. Allow that in the user's ACL.") from None
+        except redis.AuthenticationError as error:
             raise JobError(f"Redis refused `{name}`: {error} Check its login and password.") from None
         except _PASSING as error:
             self.close()

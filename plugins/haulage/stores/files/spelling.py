@@ -1,9 +1,9 @@
 """Turns the numbers and dates of one file, as people wrote them, into their plain form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from haulage.data.batch import Batch, rejects_for
+from haulage.data.batch import Batch
 from haulage.data.checked import Checked
 from haulage.data.schema import Column, Kind
 from haulage.stores.files.dates import Dates
@@ -23,15 +23,12 @@ class Spelling:
 
     def plain(self, batch: Batch, wanted: Mapping[str, Column]) -> Batch:
         """With the loose cells that go to these columns respelt, less the rows that cannot be."""
-        frame = batch.frame
         wanted = {name: to for name, to in wanted.items() if batch.schema[name].loose}
         if not wanted:
             return batch
-        cells = {name: blank_as_null(frame[name], to) for name, to in wanted.items()}
+        cells = {name: blank_as_null(batch.frame[name], to) for name, to in wanted.items()}
         numeric = {name: to for name, to in wanted.items() if to.kind in _NUMBERS}
         done = {name: Checked(values) for name, values in cells.items()}
         done |= self.numerals.plain({name: cells[name] for name in numeric}, numeric)
         done |= {name: self.dates.plain(cells[name]) for name, to in wanted.items() if to.kind in _MOMENTS}
-        plain = frame.with_columns(checked.values.alias(name) for name, checked in done.items())
-        rejects = (rejects_for(frame, name, c.reasons) for name, c in done.items() if c.reasons is not None)
-        return replace(batch, frame=plain).rejecting(*rejects)
+        return batch.with_checked(done)

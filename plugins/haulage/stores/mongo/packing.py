@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from haulage.data.runs import runs
+
 _BINARY = pa.large_binary()
 _NOTHING, _END = pa.scalar(b"", _BINARY), pa.scalar(b"\0", _BINARY)
 
@@ -118,13 +120,9 @@ def arrays(elements: Values, lengths: NDArray[Any]) -> Values:
 
 def streams(parts: pl.Series, most_bytes: int, most_parts: int) -> Iterator[tuple[int, bytes]]:
     """Documents one after another, in pieces, each with the place of its first document."""
-    data, starts = contents(as_arrow(parts))
-    first = 0
-    while first < len(parts):
-        fitting = int(np.searchsorted(starts, starts[first] + most_bytes, "right")) - 1
-        after = min(max(fitting, first + 1), first + most_parts)
-        yield first, data[starts[first] : starts[after]].to_pybytes()
-        first = after
+    for first, some in runs(parts, most_bytes, most_parts):
+        data, bounds = contents(as_arrow(some))
+        yield first, data[bounds[0] : bounds[-1]].to_pybytes()
 
 
 def as_arrow(values: pl.Series) -> pa.LargeBinaryArray:

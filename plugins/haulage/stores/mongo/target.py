@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from pymongo.errors import CollectionInvalid
 
-from haulage.data.batch import ROW, Batch, all_rejects, no_rejects, rejects_for
+from haulage.data.batch import Batch, all_rejects, no_rejects, rejects_for
 from haulage.data.convert import fit
 from haulage.data.keys import Span, matching
 from haulage.data.schema import Kind, Schema
@@ -63,7 +63,7 @@ class MongoTarget(Target):
     def check(self) -> list[str]:
         preflight.check_fields(self.shape, self.schema, self._key)
         if not self.exists():
-            return []
+            return self.shape.newness_notes
         found = self._description
         preflight.check_collection(self.shape, self._key, self._collection, found)
         notes = list(preflight.advice(self.shape, self._key, found))
@@ -80,22 +80,17 @@ class MongoTarget(Target):
                     self._collection.database.create_collection(self._collection.name)
             else:
                 # This creates the collection too, so that no crash can leave it without its index.
-                names = dict.fromkeys([*(self.shape.spec.children_of or ()), *self.key])
-                self._collection.create_index(list(names), unique=True)
+                self._collection.create_index(self.shape.indexed_key, unique=True)
         self._forget()
 
     def encode(self, batch: Batch) -> Batch:
         lossy = self.shape.spec.lossy or ()
         batch = fit(batch, self.schema, lossy)
-        ready, rejects = [batch.frame[ROW]], []
-        for column in self.schema:
-            done = prepared(batch.frame[column.name], column, column.name in lossy)
-            values = done.values.fill_null([]) if self.shape.rule(column.name) == "union" else done.values
-            ready.append(values.alias(column.name))
-            if done.reasons is not None:
-                rejects.append(rejects_for(batch.frame, column.name, done.reasons))
-        rows = self._key.placed(Batch(pl.DataFrame(ready), self.schema).rejecting(*rejects).frame)
-        batch = batch.rejecting(*rejects)
+        ready = {c.name: prepared(batch.frame[c.name], c, c.name in lossy) for c in self.schema}
+        for name in self.shape.spec.fields_with("union"):
+            ready[name] = ready[name].map(lambda lists: lists.fill_null([]))
+        done = batch.with_checked(ready)
+        rows, batch = self._key.placed(done.frame), batch.rejecting(done.rejects)
 
         # The server stores `_id` first.
         columns = sorted([*self._key.fields, *self._values], key=lambda column: column.name != ID)

@@ -7,7 +7,7 @@ from typing import Any
 
 from MySQLdb.constants import FIELD_TYPE, FLAG
 
-from haulage.data.schema import Column, Definition, ForeignKey, Index, Kind, Schema, TableDefinition
+from haulage.data.schema import PRIMARY, Column, Definition, ForeignKey, Index, Kind, Schema, TableDefinition
 
 _INT_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _LOB_BYTES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1, "long": None}
@@ -134,7 +134,7 @@ def table(
 
     rest = lines[len(columns) :]
     found_indexes = _indexes(indexes, rest)
-    key = next((index.columns for index in found_indexes if index.name == "PRIMARY"), ())
+    key = next((index.columns for index in found_indexes if index.name == PRIMARY), ())
     return Schema(
         tuple(described),
         key,
@@ -151,7 +151,7 @@ def _indexes(rows: Sequence[Any], lines: Sequence[str]) -> tuple[Index, ...]:
         for line in lines
         if (found := re.match(rf"(?:\w+ )?KEY ({_NAME})", line))
     }
-    line_of["PRIMARY"] = next((line for line in lines if line.startswith("PRIMARY KEY")), "")
+    line_of[PRIMARY] = next((line for line in lines if line.startswith("PRIMARY KEY")), "")
     found_indexes: dict[str, Index] = {}
     for _, repeats, name, _, column_name, *_ in rows:
         index = found_indexes.get(name) or Index(name, (), repeats == "0", MySQLIndex(line_of.get(name, "")))

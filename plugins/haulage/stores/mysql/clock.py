@@ -59,8 +59,7 @@ def _oldest_transaction(store: SqlStore, spec: SourceSpec) -> timedelta | None:
         if spec.overlap is None:
             raise JobError(
                 f"The account of `{store.connection.id}` cannot see open transactions, "
-                "so `changed_at` could miss a "
-                f"row that commits late. Grant it PROCESS, or {fix}."
+                f"so `changed_at` could miss a row that commits late. Grant it PROCESS, or {fix}."
             ) from None
         return None
     replicating = (
@@ -70,8 +69,8 @@ def _oldest_transaction(store: SqlStore, spec: SourceSpec) -> timedelta | None:
         store.query("SELECT @@read_only")[0][0] not in ("0", "OFF") or store.query(replicating)
     ):
         raise JobError(
-            f"`{store.connection.id}` is a replica, "
-            "which cannot see the transactions that are open on its primary, "
-            f"so `changed_at` could miss a row that commits late. Read from the primary, or {fix}."
+            f"`{store.connection.id}` is a replica, which cannot see the transactions that are open on its "
+            "primary, so `changed_at` could miss a row that commits late. "
+            f"Read from the primary, or {fix}."
         )
     return None if seconds is None else timedelta(seconds=max(0, int(seconds)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from haulage.data.convert import settled
-from haulage.data.schema import Column, Index, Kind
+from haulage.data.schema import PRIMARY, Column, Index, Kind
 from haulage.stores.mysql import catalog
 from haulage.stores.mysql.catalog import STRING, MySQLColumn, MySQLIndex, MySQLTable
 from haulage.stores.protocol import Shape
@@ -33,10 +33,6 @@ class NewTable:
     shape: Shape
 
     @property
-    def _key(self) -> list[str]:
-        return list(dict.fromkeys([*(self.shape.spec.children_of or []), *self.shape.fields.key]))
-
-    @property
     def _source(self) -> MySQLTable:
         given = self.shape.fields.definition
         default = MySQLTable("DEFAULT CHARSET=utf8mb4", "", "", "''", (), self.store.is_mariadb)
@@ -58,12 +54,12 @@ class NewTable:
     def _same_primary(self) -> str | None:
         """The source's own words for the primary key, which may hold prefixes and directions."""
         for index in self.shape.fields.indexes:
-            if index.name == "PRIMARY" and list(index.columns) == self._key:
+            if index.name == PRIMARY and list(index.columns) == self.shape.indexed_key:
                 return index.definition.text if isinstance(index.definition, MySQLIndex) else None
         return None
 
     def column(self, field: Column) -> Column:
-        given, in_key = field.definition, field.name in self._key
+        given, in_key = field.definition, field.name in self.shape.indexed_key
         nullable = field.nullable and not in_key
         if not isinstance(given, MySQLColumn) or (in_key and _is_lob(field) and not self._same_primary):
             type_sql = self._type(settled(field))
@@ -83,7 +79,7 @@ class NewTable:
     def _may_count(self, field: Column) -> bool:
         """AUTO_INCREMENT needs an index that leads with its column."""
         leading = (index.columns[0] for index in self.shape.fields.indexes)
-        return field.name == self._key[0] or (self.shape.twin and field.name in leading)
+        return field.name == self.shape.indexed_key[0] or (self.shape.twin and field.name in leading)
 
     def _plain(self, field: Column, given: MySQLColumn, nullable: bool) -> Column:
         """The same type, without what only holds in the source's table or on its kind of server."""
@@ -119,7 +115,7 @@ class NewTable:
 
     def _type(self, field: Column) -> str:
         fields = self.shape.fields
-        unique = [tuple(self._key), *(index.columns for index in fields.indexes if index.unique)]
+        unique = [tuple(self.shape.indexed_key), *(index.columns for index in fields.indexes if index.unique)]
         unique += [key.columns for key in fields.foreign_keys]
         sharing = [
             sum(fields[name].kind in (Kind.TEXT, Kind.BYTES) for name in columns)
@@ -167,7 +163,7 @@ class NewTable:
         parts = ", ".join(
             self.store.quote(c.name) + f"({_PREFIX})" * _is_long(c, index.unique) for c in columns
         )
-        name = "" if index.name == "PRIMARY" else self.store.quote(index.name[:64])
+        name = "" if index.name == PRIMARY else self.store.quote(index.name[:64])
         return f"{'UNIQUE ' * index.unique}KEY {name} ({parts})"
 
     @property
@@ -176,7 +172,7 @@ class NewTable:
         return [
             index
             for index in fields.indexes
-            if not (index.name == "PRIMARY" and set(index.columns) == set(self._key))
+            if not (index.name == PRIMARY and set(index.columns) == set(self.shape.indexed_key))
             and (
                 (isinstance(index.definition, MySQLIndex) and self._same_dialect)
                 or all(name and fields[name].kind is not Kind.JSON for name in index.columns)
@@ -200,7 +196,7 @@ class NewTable:
         ]
         lines = [
             *(self.column_sql(field, self._options) for field in fields),
-            self._same_primary or f"PRIMARY KEY ({self.store.quoted(self._key)})",
+            self._same_primary or f"PRIMARY KEY ({self.store.quoted(self.shape.indexed_key)})",
             *(self._index_sql(index) for index in self._indexes if index not in later),
             *foreign_keys,
             *(checks if self._keeps_formulas else []),

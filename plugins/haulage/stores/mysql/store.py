@@ -15,7 +15,7 @@ import pyarrow as pa
 from MySQLdb.connections import Connection as Driver
 from MySQLdb.constants import FLAG
 
-from haulage.data.schema import Column, Index, Kind, Schema, TableDefinition
+from haulage.data.schema import PRIMARY, Column, Index, Kind, Schema, TableDefinition
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
@@ -35,7 +35,7 @@ _SORTED_LENGTH = 768
 
 
 class MySQLStore(SqlStore):
-    BEGIN, LOCK, JOIN_IN_ORDER = "BEGIN", " FOR UPDATE", "STRAIGHT_JOIN"
+    QUOTE, BEGIN, LOCK, JOIN_IN_ORDER = "`", "BEGIN", " FOR UPDATE", "STRAIGHT_JOIN"
 
     def __init__(self, connection: Connection, patient: bool = False) -> None:
         super().__init__(connection)
@@ -335,7 +335,7 @@ class MySQLStore(SqlStore):
 
     def narrows(self, rest: str) -> bool:
         step = self.records(f"EXPLAIN {'' if self.is_mariadb else 'FORMAT=TRADITIONAL'} SELECT 1 {rest}")[0]
-        return step["type"] not in ("ALL", "index") and step["key"] != "PRIMARY"
+        return step["type"] not in ("ALL", "index") and step["key"] != PRIMARY
 
     def sorted_afterwards(self, table: str, names: Sequence[str]) -> tuple[str, list[str]]:
         return f"{table} IGNORE INDEX FOR ORDER BY (PRIMARY)", list(names)

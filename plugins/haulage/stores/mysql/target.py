@@ -83,15 +83,12 @@ class MySQLTarget(SqlTarget):
         return self.store.variables["local_infile"] == "ON" and self.store.batch_file is not None
 
     def check(self) -> list[str]:
-        if self.stored:
-            table = self.stored.definition
-            if not isinstance(table, MySQLTable):
-                raise JobError(f"{self.label} is a view. Name a table as the target.")
-            if table.engine.lower() in _NO_TRANSACTIONS:
-                raise JobError(
-                    f"{self.label} is a {table.engine} table, which cannot take back a row that it altered. "
-                    f"Run: ALTER TABLE {self.table} ENGINE=InnoDB;"
-                )
+        table = self.stored.definition if self.stored else None
+        if isinstance(table, MySQLTable) and table.engine.lower() in _NO_TRANSACTIONS:
+            raise JobError(
+                f"{self.label} is a {table.engine} table, which cannot take back a row that it altered. "
+                f"Run: ALTER TABLE {self.table} ENGINE=InnoDB;"
+            )
         notes = super().check()
         if self.store.variables["local_infile"] != "ON":
             notes.append(

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from haulage.data.schema import Column, Kind
-from haulage.errors import JobError
-from haulage.job.loader import suggestion
+from haulage.errors import JobError, suggestion
 from haulage.stores.nebula.elements import Edges, Elements, Vertices
 from haulage.stores.nebula.fields import RANK, Field, type_for
 from haulage.stores.nebula.ngql import quoted_name

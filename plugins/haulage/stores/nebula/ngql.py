@@ -6,6 +6,7 @@ from operator import add
 
 import polars as pl
 
+from haulage.data.runs import runs
 from haulage.errors import JobError
 
 Parts = list[pl.Series | str]
@@ -64,11 +65,5 @@ def sizes(items: pl.Series) -> pl.Series:
 
 def listed(items: pl.Series, room: int) -> Iterator[bytes]:
     """Comma-separated lists of the items, each of at most `room` bytes unless it is of one item."""
-    ends = (sizes(items) + 1).cum_sum()
-    start = 0
-    while start < len(items):
-        limit = (ends[start - 1] if start else 0) + min(room, REQUEST_BYTES)
-        count = min(max(int(ends.search_sorted(limit, "right")) - start, 1), REQUEST_ROWS)
-        some = items.slice(start, count)
+    for _, some in runs(items, min(room, REQUEST_BYTES), REQUEST_ROWS, overhead=1):
         yield b",".join(some) if some.dtype == pl.Binary else some.str.join(",").item().encode()
-        start += count

@@ -128,7 +128,7 @@ class NebulaTarget(Target):
             return {}
         return {"edges with a missing end": edges.with_missing_end(rows).height}
 
-    def findings(self, thorough: bool) -> Mapping[str, int]:
+    def findings(self) -> Mapping[str, int]:
         total = self.layout.space.total(self.layout.name) if self.exists() else None
         return {} if total is None else {STORE_TOTAL: total}
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from haulage.data.batch import ROW
 from haulage.data.keys import Key, Span, key_frame, keys_of
-from haulage.data.schema import Column, Kind, Schema
+from haulage.data.schema import PRIMARY, Column, Kind, Schema
 from haulage.errors import JobError
 from haulage.stores.protocol import BATCH_BYTES, MATCH, Page, TooLargeError
 from haulage.stores.sql.store import VALUES, Fetched, SqlStore, chunks
@@ -74,7 +74,7 @@ class Relation:
     @property
     def is_narrowed(self) -> bool:
         """Whether an index answers the conditions, so that rows which they leave out cost nothing."""
-        has_primary = any(index.name == "PRIMARY" for index in self.schema.indexes)
+        has_primary = any(index.name == PRIMARY for index in self.schema.indexes)
         return bool(self.conditions) and has_primary and self.store.narrows(self.rest)
 
     def sized_up(self) -> "Relation":

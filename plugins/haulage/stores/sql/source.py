@@ -12,9 +12,8 @@ import polars as pl
 from haulage.data.keys import Span, shown
 from haulage.data.native import column_of, from_native
 from haulage.data.schema import Column, Kind, Schema
-from haulage.errors import JobError
+from haulage.errors import JobError, suggestion
 from haulage.job import SourceSpec
-from haulage.job.loader import suggestion
 from haulage.stores.protocol import FETCH_BYTES, Page, PartsFor, Table
 from haulage.stores.sql.relation import Relation
 from haulage.stores.sql.split import split
@@ -108,8 +107,7 @@ class SqlTable(Table):
 
     def require_index(self, columns: Sequence[str]) -> None:
         indexes = self.schema.indexes
-        is_view = self._every_row.schema.definition is None
-        if not is_view and not any(index.columns[0] in columns for index in indexes):
+        if not self.schema.is_view and not any(index.columns[0] in columns for index in indexes):
             raise JobError(
                 f"{self.schema.owner} has no index on {shown(columns)}, so each batch would scan it. "
                 f"{self._add(columns)}"
@@ -171,7 +169,8 @@ class SqlTable(Table):
             literal = self.store.literals(from_native(given).values, column_of(name, given.dtype)).item()
             return f"{self.store.quote(self._every_row.schema[name].name)} = {literal or 'NULL'}"
 
-        update = f"UPDATE {self._rows.seeking(self.schema.key[0])} SET {', '.join(assigned(*item) for item in values.items())}"
+        changes = ", ".join(assigned(*item) for item in values.items())
+        update = f"UPDATE {self._rows.seeking(self.schema.key[0])} SET {changes}"
         if keys.is_empty():
             # Proves in the preflight that the columns and the right to update them exist.
             self.store.query(f"{update} WHERE 1 = 0")

@@ -1,6 +1,5 @@
 """What a SQL dialect supplies to the shared source and target."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +10,15 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from haulage.data.batch import ROW, all_rejects, rejects_for
+from haulage.data.batch import ROW, failures_in
 from haulage.data.checked import Checked
+from haulage.data.runs import runs
 from haulage.data.schema import Column, Index, Kind, Schema
 from haulage.errors import HaulageError
 from haulage.job import SourceSpec, TargetSpec
 from haulage.stores.connection import Connection
-from haulage.stores.protocol import Store
+from haulage.stores.loose import folded
+from haulage.stores.protocol import Shape, Source, Store, Target
 
 VALUES = "haulage_values"
 _GROUP_ROWS, _GROUP_CELLS, _GROUP_BYTES = 2000, 60_000, 4 << 20
@@ -36,15 +37,15 @@ class Fetched:
 
     @classmethod
     def of(cls, columns: Sequence[Column], values: Sequence[Checked], complete: bool) -> "Fetched":
-        named = [(column.name, checked) for column, checked in zip(columns, values, strict=True)]
+        named = {column.name: checked for column, checked in zip(columns, values, strict=True)}
         numbers = pl.Series(ROW, range(len(values[0].values)), pl.UInt32)
-        frame = pl.DataFrame([numbers, *(checked.values.alias(name) for name, checked in named)])
-        rejects = (rejects_for(frame, name, c.reasons) for name, c in named if c.reasons is not None)
-        return cls(frame, all_rejects(rejects), complete)
+        frame = pl.DataFrame([numbers, *(checked.values.alias(name) for name, checked in named.items())])
+        return cls(frame, failures_in(frame, named), complete)
 
 
 class SqlStore(Store):
     transactional = True
+    QUOTE: ClassVar[str]
     BEGIN: ClassVar[str]
     LOCK: ClassVar[str]
     """What makes a SELECT keep others from changing its rows."""
@@ -56,8 +57,20 @@ class SqlStore(Store):
         super().__init__(connection)
         self.depth = 0
 
+    @abstractmethod
+    def source(self, spec: SourceSpec) -> Source: ...
+
+    @abstractmethod
+    def target(self, shape: Shape) -> Target: ...
+
+    @abstractmethod
+    def tables(self) -> list[str]: ...
+
+    @abstractmethod
+    def identity(self, name: str) -> str: ...
+
     def quote(self, name: str) -> str:
-        return "`" + name.replace("`", "``") + "`"
+        return self.QUOTE + name.replace(self.QUOTE, 2 * self.QUOTE) + self.QUOTE
 
     def quoted(self, names: Sequence[str]) -> str:
         return ", ".join(map(self.quote, names))
@@ -179,17 +192,15 @@ class SqlStore(Store):
 
 def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:
     """The stored column of each field that has one. A file's header may also differ in spaces."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[\s_]", "", name.lower())
-
     columns = [column for column in stored.columns if column.name not in stored.hidden] if stored else []
-    by_name = {column.name.lower(): column for column in columns}
+    by_name = {column.name.lower(): column for column in columns} | {
+        column.name: column for column in columns
+    }
     found = {}
     for field in fields:
-        if field.name.lower() in by_name:
-            found[field.name] = by_name[field.name.lower()]
-        elif field.loose and len(alike := [c for c in columns if plain(c.name) == plain(field.name)]) == 1:
+        if column := by_name.get(field.name) or by_name.get(field.name.lower()):
+            found[field.name] = column
+        elif field.loose and len(alike := [c for c in columns if folded(c.name) == folded(field.name)]) == 1:
             found[field.name] = alike[0]
     return found
 
@@ -216,10 +227,4 @@ def row_groups(fetch: Callable[[int], Sequence[Row]], width: int, most: int) -> 
 
 def chunks(tuples: pl.Series, max_bytes: int) -> Iterator[pl.Series]:
     """Runs of about `max_bytes`, each for one statement. A longer tuple stands alone."""
-    sizes = tuples.str.len_bytes().cast(pl.Int64) + 8
-    ends = sizes.cum_sum()
-    start = 0
-    while start < len(tuples):
-        end = max(start + 1, ends.search_sorted(ends[start] - sizes[start] + max_bytes, "right"))
-        yield tuples[start:end]
-        start = end
+    return (run for _, run in runs(tuples, max_bytes, overhead=len("),ROW(") + 2))

@@ -11,8 +11,7 @@ from haulage.data.batch import ROW, all_rejects, without
 from haulage.data.convert import can_convert
 from haulage.data.keys import Span, matching, not_matching, shown
 from haulage.data.schema import Column, ForeignKey, Kind, Schema
-from haulage.errors import JobError
-from haulage.job.loader import suggestion
+from haulage.errors import JobError, suggestion
 from haulage.stores.compare import compare_frames
 from haulage.stores.protocol import FETCH_BYTES, MATCH, Difference, Shape, Target, TooLargeError
 from haulage.stores.sql.relation import Relation
@@ -100,6 +99,8 @@ class SqlTarget(Target):
         return [field for field in self.shape.fields if field.name not in self._columns]
 
     def check(self) -> list[str]:
+        if self.stored and self.stored.is_view:
+            raise JobError(f"{self.label} is a view. Name a table as the target.")
         names = [self._columns.get(field.name, field).name.lower() for field in self.shape.fields]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise JobError(
@@ -111,7 +112,7 @@ class SqlTarget(Target):
                     f"`union` keeps a JSON array, which `{name}` of {self.label} cannot hold. Make it JSON."
                 )
         if self.stored is None:
-            return [] if self.shape.whole_database else [f"{self.label} is new: a sync creates it."]
+            return self.shape.newness_notes
         if (new := self._new_fields) and (
             not self.shape.spec.add_columns or {c.name for c in new} & set(self.key)
         ):
@@ -158,6 +159,7 @@ class SqlTarget(Target):
                 field.definition
                 and type(field.definition) is type(column.definition)
                 and _is_wider(field, held)
+                and name not in (self.shape.spec.lossy or ())
             ):
                 notes.append(
                     f"`{name}` is narrower in {self.label} than in the source, so rows may be rejected. "
@@ -284,7 +286,7 @@ class SqlTarget(Target):
     def respell(self, rows: pl.DataFrame) -> None:
         self.update(rows, self.schema.key_columns)
 
-    def findings(self, thorough: bool) -> Mapping[str, int]:
+    def findings(self) -> Mapping[str, int]:
         found = {}
         for key in self.stored.foreign_keys if self.stored and self.shape.whole_database else ():
             quote = self.store.quote

@@ -1,38 +1,35 @@
 """SQLite's dialect, on one file."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from haulage.data.checked import Checked
-from haulage.data.schema import Column, ForeignKey, Index, Kind, Schema
+from haulage.data.schema import Column, Kind, Schema
 from haulage.errors import BadRowsError, JobError, TransientError
 from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.protocol import Shape
 from haulage.stores.sql.source import SqlTable
 from haulage.stores.sql.store import Fetched, SqlStore, row_groups
-from haulage.stores.sqlite import statements, values
+from haulage.stores.sqlite import values
+from haulage.stores.sqlite.catalog import Catalog
 from haulage.stores.sqlite.target import SQLiteTarget
-from haulage.stores.sqlite.values import SQLiteColumn
 
 _LOCK_SECONDS = 60
 _ROWS_AT_ONCE = 16
-_SAMPLE_VALUES, _SAMPLE_ROWS = 1000, 100_000
 _TRANSIENT = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_SCHEMA)
 _EPOCH = datetime(1970, 1, 1)
 
 
 class SQLiteStore(SqlStore):
     # A write transaction holds the whole file, so no row needs a lock.
-    BEGIN, LOCK, JOIN_IN_ORDER = "BEGIN IMMEDIATE", "", "CROSS JOIN"
+    QUOTE, BEGIN, LOCK, JOIN_IN_ORDER = "`", "BEGIN IMMEDIATE", "", "CROSS JOIN"
     TIMESTAMP_KINDS = (*SqlStore.TIMESTAMP_KINDS, Kind.TEXT)
 
     def __init__(self, connection: Connection) -> None:
@@ -124,112 +121,10 @@ class SQLiteStore(SqlStore):
         return f"{self.path} {name.lower()}"
 
     def describe(self, name: str) -> Schema | None:
-        listed = (
-            "SELECT type, sql FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view')"
-        )
-        if not self.path.exists() or not (found := self.query(listed, name)):
-            return None
-        (kind, create_sql), table = found[0], self.quote(name)
-        described = self._described(name, table, statements.collations(create_sql))
-        primary = self.query("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", name)
-        schema = replace(
-            described, key=tuple(row[0] for row in primary), owner=f"{self.connection.id}/{name}"
-        )
-        if kind == "view":
-            return schema
-        schema = replace(
-            schema,
-            indexes=self._indexes(name),
-            foreign_keys=self._foreign_keys(name),
-            definition=statements.table_definition(name, create_sql),
-        )
-        return self._with_rowid(schema, table)
-
-    def _with_rowid(self, schema: Schema, table: str) -> Schema:
-        """An INTEGER PRIMARY KEY is the rowid. Most other tables have one too, hidden."""
-        has_own_index = any(index.name == "PRIMARY" for index in schema.indexes)
-        if schema.key and not has_own_index:
-            rowid, index_name = schema.key_columns[0], "PRIMARY"
-        elif "rowid" not in map(str.lower, schema.names) and self._has_rowid(table):
-            rowid, index_name = values.column("rowid", "INTEGER"), "rowid" if schema.key else "PRIMARY"
-            schema = replace(schema, key=schema.key or ("rowid",), hidden=frozenset(["rowid"]))
-        else:
-            return schema
-        rowid = replace(
-            rowid, nullable=False, required=False, definition=SQLiteColumn("INTEGER", is_rowid=True)
-        )
-        return replace(schema.plus(rowid), indexes=(Index(index_name, (rowid.name,), True), *schema.indexes))
-
-    def _has_rowid(self, table: str) -> bool:
-        try:
-            self.query(f"SELECT rowid FROM {table} LIMIT 0")
-        except JobError:
-            return False
-        return True
-
-    def _described(self, name: str, relation: str, collations: Mapping[int, str] = {}) -> Schema:
-        columns = []
-        listed = 'SELECT cid, name, type, "notnull", dflt_value, hidden FROM pragma_table_xinfo(?)'
-        for at, named, declared, not_null, default, generated in self.query(
-            f"{listed} WHERE hidden <> 1", name
-        ):
-            classes = [] if values.is_declared(declared) else self._storage_classes(named, relation)
-            found = values.column(named, declared, classes)
-            definition = replace(
-                values.definition_of(found), default=default, collation=collations.get(at, "")
-            )
-            columns.append(
-                replace(
-                    found,
-                    nullable=not not_null,
-                    generated=bool(generated),
-                    required=bool(not_null) and default is None and not generated,
-                    definition=definition,
-                )
-            )
-        return Schema(tuple(columns))
-
-    def _storage_classes(self, column: str, relation: str) -> list[str]:
-        rows = f"SELECT {self.quote(column)} AS v FROM {relation} LIMIT {_SAMPLE_ROWS}"
-        sample = f"SELECT v FROM ({rows}) WHERE v IS NOT NULL LIMIT {_SAMPLE_VALUES}"
-        return [stored for (stored,) in self.query(f"SELECT DISTINCT typeof(v) FROM ({sample})")]
-
-    def _indexes(self, table: str) -> tuple[Index, ...]:
-        listed = """SELECT list.name, list."unique" AND NOT list.partial, list.origin,
-                (SELECT sql FROM sqlite_master WHERE type = 'index' AND name = list.name), info.name
-            FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info
-            ORDER BY list.seq DESC, info.seqno"""
-        indexes = []
-        for (name, unique, origin, sql), parts in groupby(self.query(listed, table), lambda row: row[:4]):
-            columns = tuple(part[4] or "" for part in parts)
-            own_name = {"pk": "PRIMARY", "u": "_".join([table, *columns])}.get(origin, name)
-            indexes.append(Index(own_name, columns, bool(unique), sql and statements.index_definition(sql)))
-        return tuple(indexes)
-
-    def _foreign_keys(self, table: str) -> tuple[ForeignKey, ...]:
-        listed = """SELECT id,
-                coalesce((SELECT name FROM sqlite_master WHERE name = "table" COLLATE NOCASE), "table"),
-                on_delete, on_update, "from", coalesce(
-                "to", (SELECT name FROM pragma_table_info(list."table") WHERE pk = list.seq + 1))
-            FROM pragma_foreign_key_list(?) AS list ORDER BY id DESC, seq"""
-        keys = []
-        for (_, parent, on_delete, on_update), parts in groupby(
-            self.query(listed, table), lambda row: row[:4]
-        ):
-            ours, theirs = zip(*(part[4:] for part in parts), strict=True)
-            if None not in theirs:
-                keys.append(
-                    ForeignKey("", ours, parent, theirs, f"ON DELETE {on_delete} ON UPDATE {on_update}")
-                )
-        return tuple(keys)
+        return Catalog(self).table(name) if self.path.exists() else None
 
     def describe_query(self, relation: str) -> Schema:
-        # Only a view tells the declared types, and a temporary one needs no right to write.
-        self.query(f"CREATE TEMP VIEW haulage_described AS SELECT * FROM {relation}")
-        try:
-            return replace(self._described("haulage_described", relation), owner="The source's query")
-        finally:
-            self.query("DROP VIEW temp.haulage_described")
+        return Catalog(self).result_of(relation)
 
     def literals(self, given: pl.Series, column: Column) -> pl.Series:
         return values.literals(given, column)

@@ -82,8 +82,7 @@ class SQLiteTarget(SqlTarget):
         return f"{self.store.quote(field.name)} {declared}{not_null}{default}{definition.collation}"
 
     def create_sql(self) -> list[str]:
-        fields, quoted = self.shape.fields, self.store.quoted
-        key = list(dict.fromkeys([*(self.shape.spec.children_of or []), *self.key]))
+        fields, key, quoted = self.shape.fields, self.shape.indexed_key, self.store.quoted
         lines = [
             *map(self._column_sql, fields),
             f"PRIMARY KEY ({quoted(key)})",
@@ -119,8 +118,6 @@ class SQLiteTarget(SqlTarget):
                 f"The folder of {self.store.path} does not exist. "
                 "Create it, or correct the connection's host."
             )
-        if self.stored and self.stored.definition is None:
-            raise JobError(f"{self.label} is a view. Name a table as the target.")
         return super().check()
 
     def encode(self, batch: Batch) -> Batch:
