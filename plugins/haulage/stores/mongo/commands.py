@@ -1,5 +1,6 @@
 """Reads and writes that carry documents as bytes. The driver's own make a Python object of each document."""
 
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -21,6 +22,7 @@ Filter = Mapping[str, Any]
 _WRITE_BYTES, _WRITE_DOCUMENTS = 4 << 20, 10_000
 _READ_DOCUMENTS = 50_000
 _MAJORITY_WAIT_MS = 120_000
+_BATCH = re.compile(rb"\x04(first|next)Batch\0")
 
 
 class _Stream(RawBSONDocument):
@@ -42,7 +44,7 @@ def find(collection: Collection, query: Filter, **options: Any) -> Iterator[pl.S
         while True:
             sized = command | {"batchSize": _READ_DOCUMENTS}
             reply = database.command(sized, codec_options=DEFAULT_RAW_BSON_OPTIONS, session=session)
-            documents, cursor = _opened(bytes(reply["cursor"].raw))
+            documents, cursor = _opened(memoryview(reply["cursor"].raw))
             if len(documents):
                 yield documents
             if not cursor:
@@ -83,9 +85,9 @@ def update_singly(collection: Collection, statements: pl.Series) -> dict[int, Do
     return refused
 
 
-def _opened(cursor: bytes) -> tuple[pl.Series, bson.Int64]:
+def _opened(cursor: memoryview) -> tuple[pl.Series, bson.Int64]:
     """The documents and the id in a reply's cursor, without decoding the documents."""
-    start = cursor.index(b"Batch\0") + len(b"Batch\0")  # firstBatch or nextBatch
+    start = next(_BATCH.finditer(cursor)).end()
     end = start + struct.unpack_from("<i", cursor, start)[0]
-    rest = cursor[4:start] + bson.encode({}) + cursor[end:]
+    rest = b"".join([cursor[4:start], bson.encode({}), cursor[end:]])
     return unpacking.split(cursor[start:end]), bson.decode(struct.pack("<i", len(rest) + 4) + rest)["id"]

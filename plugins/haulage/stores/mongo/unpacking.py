@@ -16,7 +16,7 @@ _FIXED = np.array([_SIZES.get(kind, 0) for kind in range(256)])
 _STATED = np.isin(np.arange(256), [2, 3, 4, 5, 12, 13, 14, 15])
 
 
-def split(array: bytes) -> pl.Series:
+def split(array: bytes | memoryview) -> pl.Series:
     """The documents in an array. Only each one's size tells where the next begins."""
     size_at, at, end = struct.Struct("<i").unpack_from, 4, len(array) - 1
     starts: list[int] = []
@@ -30,7 +30,7 @@ def split(array: bytes) -> pl.Series:
             if at == end:
                 break
     first = np.array(starts, np.int64)
-    return pl.Series(_cut(array, first, first + _int32_at(array, first)))
+    return pl.Series(_with_gaps(array, first, first + _int32_at(array, first))).gather_every(2)
 
 
 def fields(documents: pl.Series, names: Sequence[str]) -> dict[str, Values]:
@@ -55,10 +55,13 @@ def fields(documents: pl.Series, names: Sequence[str]) -> dict[str, Values]:
     return {name: Values(types[n], _cut(buffer, starts[n], ends[n])) for n, name in enumerate(names)}
 
 
-def _cut(data: bytes | pa.Buffer, starts: Places, ends: Places) -> pa.LargeBinaryArray:
-    """The pieces must be in order."""
-    edges = np.column_stack([starts, ends]).ravel() if len(starts) else np.zeros(1, np.int64)
-    return sliced(data, edges).take(2 * np.arange(len(starts)))
+def _cut(data: pa.Buffer, starts: Places, ends: Places) -> pa.LargeBinaryArray:
+    return _with_gaps(data, starts, ends).take(2 * np.arange(len(starts)))
+
+
+def _with_gaps(data: bytes | pa.Buffer, starts: Places, ends: Places) -> pa.LargeBinaryArray:
+    """These pieces, which must be in order, and what lies between each two."""
+    return sliced(data, np.column_stack([starts, ends]).ravel() if len(starts) else np.zeros(1, np.int64))
 
 
 def _past_zero(data: pa.Buffer, starts: Places) -> Places:

@@ -30,7 +30,8 @@ class SqlTarget(Target):
                 f"`{store.connection.id}` is a {store.connection.kind} connection: give the target a `table`."
             )
         self.table = store.table_sql(shape.spec.name)
-        self._mostly_ours = True
+        self._crowded = 0
+        """The most keys that were found to lie among many other rows."""
 
     @abstractmethod
     def new_column(self, field: Column) -> Column:
@@ -213,12 +214,12 @@ class SqlTarget(Target):
     def _held(
         self, rows: pl.DataFrame, names: Sequence[str], span: Span | None, lock: bool = False
     ) -> Fetched:
-        if self._mostly_ours and not lock and (around := self._around(rows, span)):
+        if rows.height > 2 * self._crowded and not lock and (around := self._around(rows, span)):
             limit = 3 * rows.height + 100
             found = around.first(names, limit, FETCH_BYTES)
             if found.complete and found.frame.height < limit:
                 return found
-            self._mostly_ours = False
+            self._crowded = rows.height
         room = FETCH_BYTES + 2 * int(rows.estimated_size()) if rows.height > 1 else None
         return self.rows.fetch(rows[self.key], names, lock=lock, max_bytes=room)
 
