@@ -38,6 +38,8 @@ class Phase:
     before: Step = nothing
     verify_only: bool = False
     """Haulage verifies, and is compared with what its rivals needed for the phase before."""
+    since: str | None = None
+    """The command line's `--since`. A DAG keeps its own watermark."""
 
 
 FIRST_LOAD = Phase("first load")

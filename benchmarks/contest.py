@@ -47,9 +47,8 @@ def through_cli(case: Case, lab: Lab) -> Iterator[Timer]:
     def timer(phase: Phase) -> Cost:
         env = {**os.environ, **lab.environment(), "HAULAGE_WORK_DIR": str(lab.folder / "work")}
         action = "verify" if phase.verify_only else "run"
-        return time_command(
-            [program, action, job, "--json", f"--workers={WORKERS}"], env, lab.server_processes
-        )
+        options = ["--json", f"--workers={WORKERS}", *([f"--since={phase.since}"] if phase.since else [])]
+        return time_command([program, action, job, *options], env, lab.server_processes)
 
     yield timer
 
@@ -84,6 +83,7 @@ def _go_through(case: Case, lab: Lab, side: str, phases: Sequence[Phase], timer:
     costs = {}
     for phase in phases:
         phase.before(lab)
+        lab.settle()
         costs[phase.name] = timer(phase)
         expected, found = case.compare(lab)
         if expected != found:

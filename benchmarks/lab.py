@@ -1,6 +1,7 @@
 """The servers, files and connections of one benchmark."""
 
 import json
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 from pymongo.database import Database
 
+from benchmarks.measure import cpu_seconds
 from devtools.process import Process
 from devtools.servers.base import Server, Settings
 from devtools.servers.mongo import Client, Mongo
@@ -16,6 +18,8 @@ from devtools.servers.mysql import MySQL
 from devtools.servers.proxy import Proxy
 
 T = TypeVar("T")
+
+_LOOK_SECONDS, _PATIENCE, _IDLE_SHARE = 1.1, 30, 0.04
 
 # As a production server: MySQL's default durability, with the binary log, and memory for the tables.
 MYSQL_FLAGS = [
@@ -76,6 +80,16 @@ class Lab(ExitStack):
     def empty_mongo(self, conn: str = "target") -> None:
         self._mongo_client.drop_database(conn)
         self.connections[conn] = self.mongo.settings(conn)
+
+    def settle(self) -> None:
+        """Lets the servers finish writing out the last step's changes, which the next must not pay for."""
+        if "mongo" in vars(self):
+            self._mongo_client.admin.command("fsync")
+        for _ in range(_PATIENCE):
+            before = cpu_seconds(self.server_processes)
+            time.sleep(_LOOK_SECONDS)
+            if cpu_seconds(self.server_processes) - before < _IDLE_SHARE * _LOOK_SECONDS:
+                return
 
     def _as_clients_see(self, settings: Settings) -> Settings:
         if not self._delay or "port" not in settings:

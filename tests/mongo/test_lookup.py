@@ -86,3 +86,12 @@ def test_documents_in_another_field_order_are_compared_in_that_order_from_then_o
     sqlite.run("UPDATE t SET a = -1 WHERE id % 1000 = 7")
     assert counts(haulage.run(job)) == {"updated": 6, "unchanged": 5994}
     assert mongo.db.c.find_one(4007) == {"_id": 4007, "own": 4007, "z": "z4007", "a": -1}
+
+
+def test_a_key_of_another_number_type_is_found_although_its_neighbour_is_read_twice(mongo, open_target):
+    mongo.db.c.insert_many({"_id": key, "v": 0} for key in [*range(20), Int64(20)])
+    target, rows = open_target(mongo.settings, {"id": [0, 20], "v": [1, 1]})
+
+    difference = target.compare(rows)
+
+    assert (difference.missing.height, difference.changed["id"].to_list()) == (0, [0, 20])

@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 
 import polars as pl
 
-from haulage.data.keys import Span, not_matching, shown_keys
+from haulage.data.keys import Span, keys_of, not_matching, shown_keys
 from haulage.engine import work
 from haulage.engine.move import Move
 from haulage.engine.pace import Pace
@@ -116,6 +116,19 @@ class Surplus:
             if blind or count != retried(partial(move.table.count, span)):
                 yield span
 
+    def _suspect_keys(self, span: Span | None) -> Iterator[pl.DataFrame]:
+        """Reading the source's keys in the same range clears most, for far less than looking each one up."""
+        move, leg, after = self.move, self.leg, span and span.after
+        for keys in leg.target.keys(span):
+            if span and leg.link and (last := leg.link.source_values(keys.tail(1), leg.target.schema)).height:
+                upto = keys_of(last, leg.source.key)[0]
+                for page in move.table.read(
+                    span.between(after, upto), move.batch_rows, move.key_inputs([leg])
+                ):
+                    keys = not_matching(keys, move.keys_yielded(page, leg).frame[leg.key])
+                after = upto
+            yield keys
+
     def _not_yielded(self, keys: pl.DataFrame) -> pl.DataFrame:
         kept = self._staged.holding(keys) if self._staged else self.move.still_yields(self.leg, keys)
         return not_matching(keys, kept[self.leg.key])
@@ -129,7 +142,7 @@ class Surplus:
         def look() -> None:
             self.rows, self.sample, self._sizes = 0, [], []
             self._spool.seek(0)
-            for keys in (keys for span in spans for keys in self.leg.target.keys(span)):
+            for keys in (keys for span in spans for keys in self._suspect_keys(span)):
                 if (surplus := self._not_yielded(keys)).height:
                     self.rows += surplus.height
                     self.sample += shown_keys(surplus.head(DIFFERING_KEYS - len(self.sample)), self.leg.key)

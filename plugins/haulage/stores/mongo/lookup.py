@@ -74,14 +74,12 @@ class Lookup:
         ours = self.key.as_documents(rows).to_frame(ID).with_row_index(_OURS)
         theirs = pl.Series(packing.documents(keys).payloads).to_frame(ID).with_row_index(_HELD)
         pairs = ours.join(theirs, ID).drop(ID)
-        if pairs.height < min(ours.height, theirs.height):
+        if pairs[_OURS].n_unique() < ours.height and pairs.height < theirs.height:
             # Other bytes may be the same key, as 1 and 1.0 are.
             left = theirs.join(pairs, _HELD, "anti")[_HELD]
             decoded = self.key.of({name: values[left.to_numpy()] for name, values in keys.items()})
-            by_value = (
-                rows[decoded.columns].with_row_index(_OURS).join(decoded.hstack([left]), decoded.columns)
-            )
-            pairs = pl.concat([pairs, by_value[_OURS, _HELD]])
+            numbered = rows[decoded.columns].with_row_index(_OURS)
+            pairs = pl.concat([pairs, numbered.join(decoded.hstack([left]), decoded.columns)[_OURS, _HELD]])
         return pairs[_OURS].to_numpy(), pairs[_HELD].to_numpy()
 
     def _documents(self, rows: pl.DataFrame, names: Sequence[str] | None) -> Iterator[pl.Series]:
@@ -97,9 +95,8 @@ class Lookup:
     def _holding(self, keys: pl.DataFrame, names: Sequence[str] | None) -> Iterator[pl.Series]:
         """A loose filter costs the server less, unless many other documents match it."""
         is_composite = len(self.key.fields) > 1
-        if is_composite or (
-            self.key.has_ranges and self.collation is None and keys.height > 2 * self._crowded
-        ):
+        is_ordered = self.key.has_ranges and self.collation is None
+        if is_composite or (is_ordered and keys.height > 2 * self._crowded):
             room = keys.height * 3 // 2 + 2
             loose = self.key.among(keys) if is_composite else self.key.around(keys)
             for found in self._find(loose, names, limit=room):

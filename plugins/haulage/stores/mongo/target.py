@@ -121,9 +121,8 @@ class MongoTarget(Target):
                     self._held_order = list(dict.fromkeys([*decoded(match.example), *sorted(self._compared)]))
                 if len(match.differing):
                     ours = unpacking.fields(rows[_DOCUMENT].gather(match.differing), list(updates.rules))
-                    found.append(
-                        updates.needed(ours, match.held).insert_column(0, pl.Series(_OURS, match.differing))
-                    )
+                    places = pl.Series(_OURS, match.differing)
+                    found.append(updates.needed(ours, match.held).insert_column(0, places))
         needed = pl.concat(found).drop_nulls(Difference.FIELD).unique(_OURS).sort(_OURS)
         # Shards can each hold a document with one `_id`. One that equals ours is ours.
         needed = needed.filter(~identical[needed[_OURS]])

@@ -27,8 +27,9 @@ The statement is null if `min` or `max` cannot compare the field's two values.
 
 Fields = Mapping[str, Values]
 
-_OPERATORS = "$set", "$min", "$max", "$addToSet"
 _GUARD, _INCOMPARABLE = "guard", "incomparable"
+_STEPS = "$set", "$min", "$max", "$addToSet", _GUARD, _INCOMPARABLE
+"""What a field may need: an operator, a test in the filter, or its row's rejection."""
 _ONE_SPELLING = Type.STRING, Type.BINARY, Type.BOOLEAN, Type.DATE, Type.INT32, Type.INT64
 
 
@@ -72,7 +73,7 @@ class Updates:
 
 
 def _steps(rule: str, new: Values, old: Values) -> dict[str, Values]:
-    """The operands that one field needs, by operator. Bytes decide where they can, and Python elsewhere."""
+    """The operands that one field needs, by step. Bytes decide where they can, and Python elsewhere."""
     doubtful, steps = new.unlike(old), {}
     if rule == "replace" and doubtful.any() and (certain := doubtful & _bytes_decide(new, old)).any():
         doubtful, steps = doubtful & ~certain, {"$set": new.blanked(~certain)}
@@ -80,9 +81,7 @@ def _steps(rule: str, new: Values, old: Values) -> dict[str, Values]:
         decided = [bson.encode({})] * len(doubtful)
         for at, ours, theirs in zip(places, objects(new[places]), objects(old[places]), strict=True):
             decided[at] = bson.encode(_step(rule, ours, theirs))
-        for step, operands in unpacking.fields(
-            pl.Series(decided), [*_OPERATORS, _GUARD, _INCOMPARABLE]
-        ).items():
+        for step, operands in unpacking.fields(pl.Series(decided), _STEPS).items():
             if operands.present.any():
                 steps[step] = operands.or_else(steps[step]) if step in steps else operands
     return steps
