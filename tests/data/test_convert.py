@@ -151,3 +151,16 @@ def test_fit_sets_a_row_aside_once_with_its_first_fault():
     fitted = fit(Batch.numbered(frame, given), wanted)
     assert fitted.frame.drop(ROW).rows() == [(3, None, 1)]
     assert fitted.rejects.select(ROW, "field").rows() == [(0, "id"), (1, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("unsigned", [False, True])
+@pytest.mark.parametrize(
+    "text", ["0.00", "-0.00", "-0.01", "99.99", "100.00", "01.50", "1.5", "1.500", "1.50\n"]
+)
+def test_a_decimal_converts_alike_alone_and_beside_one_that_needs_respelling(text, unsigned):
+    given = Column("v", Kind.TEXT, loose=True)
+    to = Column("v", Kind.DECIMAL, precision=4, scale=2, unsigned=unsigned)
+
+    alone, beside = (convert(pl.Series(texts), given, to) for texts in ([text], [text, "+1"]))
+
+    assert alone.good_or_null[0] == beside.good_or_null[0]

@@ -1,5 +1,6 @@
 """SQLite lets any column hold any value, and has tables of its own kinds."""
 
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
@@ -134,3 +135,12 @@ def test_two_tables_of_one_file(haulage, sqlite):
     outcome = haulage.run(job(sqlite, sqlite, writing={"table": "copy"}, batch_rows=100))
     assert counts(outcome) == {"inserted": 300}
     assert sqlite.rows("SELECT * FROM copy") == rows(sqlite)
+
+
+def test_a_run_with_nothing_to_write_does_not_wait_for_another_writer(haulage, sqlite, sqlite2):
+    fill(sqlite, "id INTEGER PRIMARY KEY, v TEXT", [(1, "a")])
+    copied(haulage, sqlite, sqlite2)
+    with closing(sqlite2.connect()) as other:
+        other.execute("BEGIN IMMEDIATE")
+        copied(haulage, sqlite, sqlite2)
+        assert other.in_transaction

@@ -116,6 +116,8 @@ def _from_text(text: pl.Series, loose: bool, to: Column, lossy: bool) -> Checked
         )
     if to.kind in _NESTED:
         return _never(text, Column(to.name, Kind.TEXT), to)
+    if to.kind is Kind.DECIMAL and numbers.all_spelt_as(text, to):
+        return Checked(text)
     if loose and to.kind is Kind.INT:
         # MySQL's BOOLEAN is an integer.
         text = text.str.replace("^(?i)true$", "1").str.replace("^(?i)false$", "0")

@@ -28,6 +28,15 @@ def shortest(text: pl.Series) -> Checked:
     return parsed(text, numbers, "is not a number")
 
 
+def all_spelt_as(text: pl.Series, to: Column) -> bool:
+    """Whether `to_decimal` would give these very texts, as it does for most that a program wrote."""
+    if not to.scale or to.precision is None or to.precision <= to.scale:
+        return False
+    sign, more_digits = "" if to.unsigned else "-?", to.precision - to.scale - 1
+    spelling = rf"^{sign}(0|[1-9][0-9]{{0,{more_digits}}})\.[0-9]{{{to.scale}}}$"
+    return text.str.contains(spelling).all() and not (text == "-0." + "0" * to.scale).any()
+
+
 def to_decimal(numbers: pl.Series, to: Column, lossy: bool) -> Checked:
     """From numbers without an exponent to exactly `to.scale` places."""
     if to.scale is None:

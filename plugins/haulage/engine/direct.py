@@ -36,7 +36,8 @@ class DirectSync:
 
     def sync_span(self, span: Span) -> None:
         move, marks = self._move, self._sync.marks
-        ahead = span.rows > self._batch_rows and not self._pace.waits and not marks
+        in_process = any(move.stores(conn).in_process for conn in move.job.connection_ids)
+        ahead = span.rows > self._batch_rows and not (self._pace.waits or marks or in_process)
         with ExitStack() as stack:
             source = move.source
             if ahead:

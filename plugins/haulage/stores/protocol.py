@@ -301,6 +301,8 @@ class Store(ABC):
     """The key of a job file that names a target here."""
     transactional: ClassVar[bool] = False
     """Whether `transaction` undoes its writes when it ends with an error."""
+    in_process: ClassVar[bool] = False
+    """It has no server to wait for, and a second thread beside it would only fight it for Python's lock."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -85,10 +85,8 @@ class Relation:
         found = self._in_order(self.schema.key, f"LIMIT 1 OFFSET {offset}", 1, None, descending).frame
         return keys_of(found, self.schema.key)[0] if found.height else None
 
-    def first(
-        self, names: Sequence[str], rows: int, max_bytes: int | None = None, lock: bool = False
-    ) -> Fetched:
-        return self._in_order(names, f"LIMIT {rows}{self.store.LOCK * lock}", rows, max_bytes)
+    def first(self, names: Sequence[str], rows: int, max_bytes: int) -> Fetched:
+        return self._in_order(names, f"LIMIT {rows}", rows, max_bytes)
 
     def _in_order(
         self, names: Sequence[str], tail: str, limit: int, max_bytes: int | None, descending: bool = False
@@ -128,6 +126,8 @@ class Relation:
         max_bytes: int | None = None,
     ) -> Fetched:
         """The rows that equal one of `values`. If `matched` they are in key order, with MATCH."""
+        if lock:
+            self.store.begin()
         by = [self.schema[name] for name in values.columns]
         # Only the server knows which texts it holds equal.
         joined = len(by) > 1 or (matched and by[0].kind is not Kind.INT)
@@ -187,6 +187,7 @@ class Relation:
 
     def change(self, statement: str, keys: pl.DataFrame) -> None:
         """Runs an UPDATE or DELETE that lacks its WHERE on the rows with these keys."""
+        self.store.begin()
         names = self.sql_names(keys.columns)
         for chunk in chunks(self.store.tuples(keys, [self.schema[name] for name in keys.columns]), 50_000):
             if len(names) == 1:

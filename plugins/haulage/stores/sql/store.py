@@ -55,7 +55,8 @@ class SqlStore(Store):
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
-        self.depth = 0
+        self._entered = self.depth = 0
+        """How many transactions have been entered, and how many of those the server has begun."""
 
     @abstractmethod
     def source(self, spec: SourceSpec) -> Source: ...
@@ -168,26 +169,30 @@ class SqlStore(Store):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Within another, it is a savepoint."""
-        savepoint = f"SAVEPOINT haulage_{self.depth}"
-        begin, end, undo = (
-            (savepoint, f"RELEASE {savepoint}", f"ROLLBACK TO {savepoint}")
-            if self.depth
-            else (self.BEGIN, "COMMIT", "ROLLBACK")
-        )
-        self.query(begin)
-        self.depth += 1
+        """Within another, it is a savepoint. It waits for `begin`: a batch that only reads locks nothing."""
+        level = self._entered
+        savepoint = f"SAVEPOINT haulage_{level}"
+        end, undo = (f"RELEASE {savepoint}", f"ROLLBACK TO {savepoint}") if level else ("COMMIT", "ROLLBACK")
+        self._entered += 1
         try:
             yield
-            self.query(end)
+            if self.depth > level:
+                self.query(end)
         except BaseException:
             try:
-                self.query(undo)
+                if self.depth > level:
+                    self.query(undo)
             except HaulageError:
                 self.close()
             raise
         finally:
-            self.depth -= 1
+            self._entered, self.depth = level, min(self.depth, level)
+
+    def begin(self) -> None:
+        """Comes before every write, and every read that locks."""
+        while self.depth < self._entered:
+            self.query(f"SAVEPOINT haulage_{self.depth}" if self.depth else self.BEGIN)
+            self.depth += 1
 
 
 def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:

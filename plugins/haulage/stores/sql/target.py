@@ -238,6 +238,7 @@ class SqlTarget(Target):
         # A timestamp that an UPDATE leaves out may set itself.
         updated = [c for c in updated if c.name not in difference.equal or c.kind is Kind.DATETIME]
         refused = []
+        self.store.begin()
         # Updates first: one may give up a unique value that a new row takes.
         if difference.changed.height and updated:
             refused.append(self.update(difference.changed, updated))
@@ -285,6 +286,7 @@ class SqlTarget(Target):
         )
 
     def respell(self, rows: pl.DataFrame) -> None:
+        self.store.begin()
         self.update(rows, self.schema.key_columns)
 
     def findings(self) -> Mapping[str, int]:

@@ -31,6 +31,7 @@ class SQLiteStore(SqlStore):
     # A write transaction holds the whole file, so no row needs a lock.
     QUOTE, BEGIN, LOCK, JOIN_IN_ORDER = "`", "BEGIN IMMEDIATE", "", "CROSS JOIN"
     TIMESTAMP_KINDS = (*SqlStore.TIMESTAMP_KINDS, Kind.TEXT)
+    in_process = True
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)

@@ -135,6 +135,7 @@ class SQLiteTarget(SqlTarget):
 
     def define(self, statements: Sequence[str]) -> None:
         with self.store.open(create=True), self.store.transaction():
+            self.store.begin()
             for statement in statements:
                 self.store.query(statement)
 
