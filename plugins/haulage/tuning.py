@@ -1,7 +1,6 @@
 """The threads and the memory that a worker takes. The libraries read these settings once, when imported."""
 
 import ctypes
-import gc
 import os
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
@@ -15,8 +14,6 @@ def tune_process() -> None:
     # Without its thread, Polars' allocator frees large blocks at once, such as the copies of a 30 MB value.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:false")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A driver's rows are gone long before this many exist, so the collector need not walk them.
-    gc.set_threshold(20_000)
     # By default glibc returns each batch's buffers to the kernel, and the next batch faults them in again.
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_MMAP_THRESHOLD, 20 << 20)
