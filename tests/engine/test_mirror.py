@@ -90,3 +90,11 @@ def test_nothing_is_deleted_while_a_partition_has_no_receipt(haulage, planned, t
     sqlite.run("DELETE FROM t WHERE id = 1")
     assert not planned(mirror(partitions=2)).partition(0).validate().reconciled
     assert size(sqlite2) == 200
+
+
+def test_surplus_is_found_on_every_page_of_the_target(haulage, table, sqlite, sqlite2, monkeypatch):
+    monkeypatch.setattr("haulage.stores.sql.target._KEYS_A_PAGE", 20)
+    haulage.run(mirror())
+    sqlite.run("DELETE FROM t WHERE id % 20 = 0 OR id IN (21, 199)")
+    assert counts(haulage.run(mirror(batch_rows=7)), "deleted") == (12,)
+    assert sqlite2.rows("SELECT id FROM t") == sqlite.rows("SELECT id FROM t ORDER BY id")

@@ -128,3 +128,8 @@ def test_many_tables_stay_under_the_limit_of_mapped_tasks(haulage, sqlite, sqlit
     plan = make_plan(job, resolve(job), Options(), max_tasks=8)
     assert len(plan.partitions) <= 8
     assert len({piece for task in plan.partitions for piece in task.pieces}) == 90
+
+
+def test_since_is_taken_where_only_an_override_has_changed_at(haulage, company):
+    job = JOB | {"overrides": {"teams": {"source": {"changed_at": "size"}}}}
+    assert haulage.check(job, "--since", "2024-01-31").code == 0

@@ -9,7 +9,7 @@ import polars as pl
 def runs(
     items: pl.Series, max_bytes: int, max_items: int | None = None, overhead: int = 0
 ) -> Iterator[tuple[int, pl.Series]]:
-    """Each run, after its place. An item takes `overhead` more bytes, and a long one stands alone."""
+    """Where each run starts, and its items. Each takes `overhead` more bytes; a long one stands alone."""
     sizes = items.cast(pl.Binary).bin.size().to_numpy().astype(np.int64) + overhead
     ends, start = sizes.cumsum(), 0
     while start < len(items):

@@ -20,7 +20,7 @@ def chosen_tables(job: Job, existing: Sequence[str]) -> list[str]:
     named = [pattern for pattern in wanted if not set(pattern) & set("*?[") and pattern not in existing]
     chosen = [name for name in [*existing, *named] if among(name, wanted) and not among(name, unwanted)]
     if not chosen:
-        raise JobError(f"No table of `{(job.source.conn or [''])[0]}` matches `tables`.")
+        raise JobError(f"No table of `{job.source.first_conn}` matches `tables`.")
     if unknown := [name for name in job.overrides if name not in existing]:
         name = unknown[0]
         raise JobError(f"`overrides` names `{name}`, and there is no such table.{suggestion(name, existing)}")

@@ -32,11 +32,7 @@ def stage_piece(run: Run, piece: Piece, pace: Pace, progress: Progress) -> Outco
     span, rows = move.plan.spans[piece.index], pace.batch_rows(max(move.batch_rows, 10_000))
     if isinstance(source := move.source, Table):
         stager = _Stager(run, move, piece, pace, progress)
-        each_page(
-            lambda rest: source.read(rest, rows, move.inputs),
-            span,
-            lambda page, _: stager.add(page),
-        )
+        each_page(lambda rest: source.read(rest, rows, move.inputs), span, lambda page, _: stager.add(page))
         return stager.close()
 
     def from_the_start() -> Outcome:

@@ -21,14 +21,13 @@ from haulage.job import SourceSpec
 from haulage.stores.connection import Connection
 from haulage.stores.mysql import catalog, clock, session, values
 from haulage.stores.mysql.target import MySQLTarget
-from haulage.stores.protocol import Shape
+from haulage.stores.protocol import BATCH_BYTES, Shape
 from haulage.stores.scratch import ScratchFolder
 from haulage.stores.sql.source import SqlTable
 from haulage.stores.sql.store import Fetched, SqlStore, row_groups
 
 _BUFFER_BYTES = 128 << 20
 """A result that cannot be larger is taken whole, which is quicker than row by row."""
-_FETCH_BYTES = 32 << 20
 _NO_SUCH_TABLE = 1146
 _SORTS_BY_NUMBER = "sorts by number"
 _SORTED_LENGTH = 768
@@ -162,7 +161,7 @@ class MySQLStore(SqlStore):
             driver.query(f"SELECT {', '.join(map(values.selected, columns, names))} {rest}".encode())
             whole = limit is not None and largest < values.ANY_SIZE and limit * largest <= _BUFFER_BYTES
             result = driver.store_result() if whole else driver.use_result()
-            for rows in row_groups(result.fetch_row, len(columns), max(1, _FETCH_BYTES // largest)):
+            for rows in row_groups(result.fetch_row, len(columns), max(1, BATCH_BYTES // largest)):
                 # The rest of a result must be read, even if it is not wanted.
                 if complete := max_bytes is None or size <= max_bytes:
                     chunks.append(pa.array(rows, row_type))

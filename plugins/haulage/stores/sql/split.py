@@ -96,10 +96,8 @@ def _measured(rows: Relation, parts: Sequence[Relation]) -> list[_Interval]:
 
     def ask(questions: Iterable[Sequence[str]]) -> list[list[Any]]:
         asked = " UNION ALL ".join(f"SELECT {at}, {', '.join(some)}" for at, some in enumerate(questions))
-        answers = (
-            ([value and int(value) for value in row] for row in rows.store.query(asked)) if asked else ()
-        )
-        return [answer for _, *answer in sorted(answers)]
+        answers = rows.store.query(f"{asked} ORDER BY 1") if asked else []
+        return [[value and int(value) for value in answer] for _, *answer in answers]
 
     ends = ask([key_from(part), key_from(part, order="DESC"), f"({part.count_sql(many)})"] for part in parts)
     found = [(part, _Interval(*answer)) for part, answer in zip(parts, ends, strict=True) if answer[2]]

@@ -22,6 +22,7 @@ from haulage.stores.protocol import Shape, Source, Store, Target
 
 VALUES = "haulage_values"
 _GROUP_ROWS, _GROUP_CELLS, _GROUP_BYTES = 2000, 60_000, 4 << 20
+_BYTES_BETWEEN_TUPLES = 8
 
 Row = tuple[Any, ...]
 
@@ -198,9 +199,7 @@ class SqlStore(Store):
 def stored_columns(fields: Schema, stored: Schema | None) -> dict[str, Column]:
     """The stored column of each field that has one. A file's header may also differ in spaces."""
     columns = [column for column in stored.columns if column.name not in stored.hidden] if stored else []
-    by_name = {column.name.lower(): column for column in columns} | {
-        column.name: column for column in columns
-    }
+    by_name = {c.name.lower(): c for c in columns} | {c.name: c for c in columns}
     found = {}
     for field in fields:
         if column := by_name.get(field.name) or by_name.get(field.name.lower()):
@@ -232,4 +231,4 @@ def row_groups(fetch: Callable[[int], Sequence[Row]], width: int, most: int) -> 
 
 def chunks(tuples: pl.Series, max_bytes: int) -> Iterator[pl.Series]:
     """Runs of about `max_bytes`, each for one statement. A longer tuple stands alone."""
-    return (run for _, run in runs(tuples, max_bytes, overhead=len("),ROW(") + 2))
+    return (run for _, run in runs(tuples, max_bytes, overhead=_BYTES_BETWEEN_TUPLES))
