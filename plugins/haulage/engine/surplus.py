@@ -118,7 +118,7 @@ class Surplus:
 
     def _suspect_keys(self, span: Span | None) -> Iterator[pl.DataFrame]:
         """Reading the source's keys in the same range clears most, for far less than looking each one up."""
-        move, leg, after = self.move, self.leg, span and span.after
+        move, leg, after = self.move, self.leg, span.after if span else None
         for keys in leg.target.keys(span):
             if span and leg.link and (last := leg.link.source_values(keys.tail(1), leg.target.schema)).height:
                 upto = keys_of(last, leg.source.key)[0]
