@@ -97,4 +97,4 @@ def test_surplus_is_found_on_every_page_of_the_target(haulage, table, sqlite, sq
     haulage.run(mirror())
     sqlite.run("DELETE FROM t WHERE id % 20 = 0 OR id IN (21, 199)")
     assert counts(haulage.run(mirror(batch_rows=7)), "deleted") == (12,)
-    assert sqlite2.rows("SELECT id FROM t") == sqlite.rows("SELECT id FROM t ORDER BY id")
+    assert sqlite2.rows("SELECT id FROM t ORDER BY id") == sqlite.rows("SELECT id FROM t ORDER BY id")
