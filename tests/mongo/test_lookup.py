@@ -91,6 +91,7 @@ def test_documents_in_another_field_order_are_compared_in_that_order_from_then_o
 def test_a_key_of_another_number_type_is_found_although_its_neighbour_is_read_twice(mongo, open_target):
     mongo.db.c.insert_many({"_id": key, "v": 0} for key in [*range(20), Int64(20)])
     target, rows = open_target(mongo.settings, {"id": [0, 20], "v": [1, 1]})
+    target.compare(rows[:1])  # After one tight range, the next is read without counting it first.
 
     difference = target.compare(rows)
 

@@ -37,6 +37,8 @@ class Lookup:
     key: DocumentKey
     collation: Document | None
     """How the index compares the text in the key, unless as bytes."""
+    _roomy: bool = False
+    """Whether some keys were found to lie among few other documents."""
     _crowded: int = 0
     """The most keys that were found to lie among many other documents."""
 
@@ -99,11 +101,14 @@ class Lookup:
         if is_composite or (is_ordered and keys.height > 2 * self._crowded):
             room = keys.height * 3 // 2 + 2
             loose = self.key.among(keys) if is_composite else self.key.around(keys)
-            for found in self._find(loose, names, limit=room):
-                room -= len(found)
-                yield found
-            if room:
-                return
+            # Counting reads only the index, so it is the cheaper way to be wrong the first time.
+            if self._roomy or self.collection.count_documents(loose, limit=room, **self.options) < room:
+                for found in self._find(loose, names, limit=room):
+                    room -= len(found)
+                    yield found
+                if room:
+                    self._roomy = True
+                    return
             self._crowded = keys.height
         yield from self._find(self.key.exactly(keys), names)
 
