@@ -146,10 +146,10 @@ def _load(name: str, since: str | None, file: str | None) -> "Job":
     from haulage.job import find_job, load_job
 
     job = load_job(find_job(name))
-    overridden = {key for override in job.overrides.values() for key in override.source}
-    for option, given, key in ("--since", since, "changed_at"), ("--file", file, "file"):
-        if given and not job.source.given(key) and key not in overridden:
-            raise HaulageError(f"{option} needs a source with `{key}`, and this job has none. Leave it out.")
+    if since and not job.has_changed_at:
+        raise HaulageError("--since needs a source with `changed_at`, and this job has none. Leave it out.")
+    if file and not job.source.file:
+        raise HaulageError("--file needs a source with `file`, and this job has none. Leave it out.")
     return job
 
 
